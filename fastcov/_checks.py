@@ -1,0 +1,138 @@
+"""Argument checks that name the argument, the place and the fault."""
+
+import numbers
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+# Relative to the diagonal. Wide enough for float32 input and for a matrix that was inverted.
+SYMMETRY_TOLERANCE = 1e-6
+
+
+def first_index(flags: ArrayLike) -> tuple[int, ...]:
+    return tuple(int(i) for i in np.unravel_index(np.argmax(flags), np.shape(flags)))
+
+
+def batch_item(index: tuple[int, ...]) -> str:
+    """A phrase to append to a subject, which is empty outside a batch."""
+    return f" (batch item {index[0] if len(index) == 1 else index})" if index else ""
+
+
+def plain(values: Any) -> Any:
+    """A Python number outside a batch, and the array within one."""
+    return np.asarray(values).item() if np.ndim(values) == 0 else values
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def count(value: Any, name: str, minimum: int) -> int:
+    """An integer, which may be written as a float such as 1e6."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        value = int(value)
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if (whole := operator.index(value)) < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, not {value}")
+    return whole
+
+
+def shape_of(size: Any) -> tuple[int, ...]:
+    if size is None:
+        return ()
+    return tuple(count(extent, "size", 0) for extent in (size if np.iterable(size) else (size,)))
+
+
+def real_array(value: Any, name: str) -> np.ndarray:
+    """A float64 array, which may share memory with the argument."""
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+    is_boxed_real = array.dtype == object and all(isinstance(cell, numbers.Real) for cell in array.flat)
+    if array.dtype.kind not in "biuf" and not is_boxed_real:
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype if array.ndim else repr(value)}")
+    if type(value) is not np.ndarray and np.ma.is_masked(value):
+        raise ValueError(f"{name} has a masked entry at {list(first_index(value.mask))}")
+    return array.astype(np.float64, copy=False)
+
+
+def above(value: Any, name: str, bound: float, bound_text: str = "", *, or_equal: bool = False) -> np.ndarray:
+    """A copy of finite numbers that exceed a bound."""
+    array = real_array(value, name).copy()
+    is_valid = np.isfinite(array) & (array >= bound if or_equal else array > bound)
+    if not is_valid.all():
+        index = first_index(~is_valid)
+        subject = f"{name}{list(index)}" if index else name
+        relation = "at least" if or_equal else "greater than"
+        raise ValueError(
+            f"{subject} must be finite and {relation} {bound_text}{bound:g}, not {array[index]:g}"
+        )
+    return array
+
+
+def number_above(value: Any, name: str, bound: float, bound_text: str = "") -> float:
+    array = above(value, name, bound, bound_text)
+    if array.ndim:
+        raise ValueError(f"{name} must be one number, not an array of shape {array.shape}")
+    return float(array)
+
+
+def square_matrices(value: Any, name: str) -> np.ndarray:
+    array = real_array(value, name)
+    if array.ndim < 2 or array.shape[-1] != array.shape[-2] or array.shape[-1] == 0:
+        raise ValueError(f"{name} must have shape (d, d) or (..., d, d) with d at least 1, not {array.shape}")
+    return array
+
+
+def refuse_entries(flags: np.ndarray, matrices: np.ndarray, name: str, fault: str) -> None:
+    if flags.any():
+        *item, i, j = index = first_index(flags)
+        mirror = f" and entry [{j}, {i}] is {matrices[*item, j, i]:g}" if fault == "symmetric" else ""
+        raise ValueError(
+            f"{name}{batch_item(tuple(item))} must be {fault}, but entry [{i}, {j}] is {matrices[index]:g}{mirror}"
+        )
+
+
+def refuse_asymmetry(matrices: np.ndarray, name: str) -> None:
+    sizes = np.sqrt(SYMMETRY_TOLERANCE * np.abs(matrices.diagonal(0, -2, -1)))
+    flags = np.abs(matrices - matrices.mT) > sizes[..., :, None] * sizes[..., None, :]
+    refuse_entries(flags, matrices, name, "symmetric")
+
+
+def symmetric_matrices(value: Any, name: str) -> np.ndarray:
+    """A copy that is finite and symmetric to the bit."""
+    array = square_matrices(value, name)
+    refuse_entries(~np.isfinite(array), array, name, "finite")
+    if (array == array.mT).all():
+        return array.copy()
+    refuse_asymmetry(array, name)
+    return np.ascontiguousarray(0.5 * array + 0.5 * array.mT)
+
+
+def _factor(matrices: np.ndarray) -> np.ndarray | None:
+    try:
+        factor = np.linalg.cholesky(matrices, upper=True)
+    except np.linalg.LinAlgError:
+        return None
+    # A singular matrix often factors, by luck, with a pivot of rounding error.
+    rounding = matrices.shape[-1] * np.finfo(float).eps * matrices.diagonal(0, -2, -1)
+    return factor if (factor.diagonal(0, -2, -1) ** 2 > rounding).all() else None
+
+
+def upper_cholesky(matrices: np.ndarray, name: str) -> np.ndarray:
+    """R with R'R = matrix."""
+    factor = _factor(matrices)
+    if factor is None:
+        item = next(i for i in np.ndindex(matrices.shape[:-2]) if _factor(matrices[i]) is None)
+        lowest, *_, highest = np.linalg.eigvalsh(matrices[item])[[0, -1]]
+        raise ValueError(
+            f"{name}{batch_item(item)} must be positive definite, but its eigenvalues run from "
+            f"{lowest:.3g} to {highest:.3g}"
+        )
+    return factor

@@ -1,0 +1,101 @@
+"""Bartlett's random triangular matrix, drawn in rounds of many at once.
+
+U is upper triangular, with standard normals above the diagonal and chi variates on it. If R'R is the scale:
+
+- with degrees of freedom df - i on the diagonal, X = U R gives a Wishart draw X'X;
+- with df - d + 1 + i, X = inverse(U) R gives an inverse-Wishart draw X'X (Axen, arXiv:2310.15884).
+
+A *group* is the draws that sit side by side in the lanes of a vector, or one draw when d is large.
+A *round* is the groups whose random numbers are made in one go.
+"""
+
+from typing import NamedTuple
+
+from numba.extending import register_jitable
+
+from .bits import State
+from .compilation import as_written, glue, inline, subroutine
+from .memory import Arena, Grid, copy, lanes_in, part, seen_as, zeros
+from .pair import Pair
+from .simd import LANES, Real, zero_lanes
+from .variates import chi_table, fill_chi, fill_normal, set_chi_df
+
+_WIDEST_SIDE_BY_SIDE = 64  # beyond this d, the lanes hold neighbouring columns of one draw
+
+
+def group_width(d: int) -> int:
+    return LANES if d <= _WIDEST_SIDE_BY_SIDE else 1
+
+
+def nanoseconds_per_draw(d: int) -> float:
+    """A rough cost on one core, for choosing how many threads to use and how long a batch may be."""
+    return d * (1 + d * (0.75 + d / 100))
+
+
+@register_jitable
+def groups_in_round(d: int) -> int:
+    return max(1, 64 // d)
+
+
+class Noise(NamedTuple):
+    """The random numbers of one round, with one row of `chi` and `normals` for each group."""
+
+    chi: Grid
+    normals: Grid
+    table: Grid
+    chi_vectors: Grid
+    normal_vectors: Grid
+
+
+@inline
+def _covering_vectors(arena: Arena, elements: int, zero: Real) -> Grid:
+    """The even number of vectors that hold so many elements like `zero`."""
+    pairs = (elements * lanes_in(zero) + 2 * LANES - 1) // (2 * LANES)
+    return zeros(arena, 1, 2 * pairs, zero_lanes(LANES))
+
+
+@subroutine
+def new_noise(arena: Arena, groups: int, d: int, chis: int, zero: Real) -> Noise:
+    """Room for `groups` Bartlett matrices, each with `chis` chi variates, of which d are its diagonal."""
+    as_written()
+    above = d * (d - 1) // 2
+    chi_vectors = _covering_vectors(arena, groups * chis, zero)
+    normal_vectors = _covering_vectors(arena, groups * above, zero)
+    chi = part(seen_as(chi_vectors, zero), 0, groups, chis)
+    normals = part(seen_as(normal_vectors, zero), 0, groups, above)
+    return Noise(chi, normals, chi_table(arena, chi_vectors.size), chi_vectors, normal_vectors)
+
+
+@inline
+def diagonal_df(df: Real, d: int, i: int, inverse: bool) -> Real:
+    return df - float(d - 1 - i if inverse else i)
+
+
+@subroutine
+def set_df(noise: Noise, group: int, d: int, df: Real, inverse: bool) -> None:
+    as_written()
+    for i in range(d):
+        set_chi_df(noise.table, group * noise.chi.columns + i, diagonal_df(df, d, i, inverse))
+
+
+@glue
+def draw_round(state: State, noise: Noise) -> State:
+    return fill_normal(fill_chi(state, noise.table, noise.chi_vectors), noise.normal_vectors)
+
+
+@inline
+def bartlett_pair(noise: Noise, group: int) -> Pair:
+    return noise.chi[group, 0], noise.normals[group, 0], noise.chi[group, 1]
+
+
+@inline
+def bartlett_matrix(noise: Noise, group: int, d: int, out: Grid) -> None:
+    used = group * noise.normals.columns
+    for i in range(d):
+        out[i, i] = noise.chi[group, i]
+        if lanes_in(out) == 1:
+            copy(noise.normals, used, d - 1 - i, out, i * out.columns + i + 1)
+        else:  # rows are too short for a call to memcpy to pay
+            for j in range(d - 1 - i):
+                out[i, i + 1 + j] = noise.normals[used + j]
+        used += d - 1 - i

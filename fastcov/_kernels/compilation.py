@@ -1,0 +1,109 @@
+"""Every jit option in one place, and a disk cache that cannot go stale."""
+
+import functools
+import hashlib
+import types
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from llvmlite import binding
+from numba import prange
+from numba.extending import intrinsic
+
+# fastmath is set, and not left to its default, because a callee without it inherits its caller's flags.
+_OPTIONS = {"error_model": "numpy", "fastmath": False, "nogil": True}
+_NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+def cpu_features() -> set[str]:
+    """The instruction sets that Numba compiles for."""
+    features = numba.config.CPU_FEATURES
+    if features is None:
+        features = binding.get_host_cpu_features().flatten()
+    return {feature[1:] for feature in features.split(",") if feature.startswith("+")}
+
+
+def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A small step that dissolves into the kernel that calls it. Not callable from Python."""
+    return numba.njit(forceinline=True, **_OPTIONS, **_NO_WRAPPERS)(function)
+
+
+def glue(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Calls to subroutines, pasted into the caller. Compiled alone, they would be optimised once more."""
+    return numba.njit(inline="always", **_OPTIONS, **_NO_WRAPPERS)(function)
+
+
+def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A loop that kernels call. Not callable from Python."""
+    return numba.njit(forceinline=False, **_OPTIONS, **_NO_WRAPPERS)(function)
+
+
+@intrinsic
+def as_written(typing: Any) -> Any:
+    """Keep LLVM from unrolling or vectorising the calling function.
+
+    Its loops are short, cold or vectorised already, so that would only slow it and its compilation.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.function.attributes.add("optsize")
+
+    return numba.void(), generate
+
+
+def kernel(function: Callable[..., Any], *, parallel: bool = False, **bound: Any) -> Callable[..., Any]:
+    """Compile an entry point, with `bound` in place of its globals, and cache it on disk.
+
+    Numba's cache notices edits to one file only, and two processes that write different signatures
+    under one name can swap them. So the name carries a digest of all kernel sources, the processor
+    and `bound`, and callers must use one signature for each kernel.
+    """
+    variant = hashlib.sha256(repr([_build_digest(), *map(_describe, bound.values())]).encode())
+    copy = types.FunctionType(function.__code__, function.__globals__ | bound, function.__name__)
+    copy.__qualname__ = f"{function.__name__}_{variant.hexdigest()[:16]}"
+    options = {"parallel": parallel, "no_cfunc_wrapper": True, **_OPTIONS}
+    try:
+        return numba.njit(cache=True, **options)(copy)
+    except RuntimeError:  # no writable cache folder
+        return numba.njit(**options)(copy)
+
+
+class BlockKernel:
+    """A serial kernel `function(first, last, *arguments)` over a range of blocks, and its threaded driver."""
+
+    def __init__(self, function: Callable[..., Any], **bound: Any) -> None:
+        self._function = function
+        self._bound = bound
+
+    @functools.cached_property
+    def serial(self) -> Callable[..., Any]:
+        return kernel(self._function, **self._bound)
+
+    @functools.cached_property
+    def parallel(self) -> Callable[..., Any]:
+        return kernel(_spread, parallel=True, _serial=self.serial)
+
+
+_serial: Any = None  # bound for each driver
+
+
+def _spread(bounds: Any, finished: Any, arguments: Any) -> None:
+    for part in prange(finished.size):
+        _serial(bounds[part], bounds[part + 1], *arguments)
+        finished[part] = True  # an exception inside prange vanishes; this is how the caller sees it
+
+
+def _describe(value: Any) -> str:
+    return getattr(value, "__qualname__", repr(value))
+
+
+@functools.cache
+def _build_digest() -> str:
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(path.read_bytes())
+    processor = numba.config.CPU_NAME or binding.get_host_cpu_name()
+    digest.update(repr((numba.__version__, processor, sorted(cpu_features()))).encode())
+    return digest.hexdigest()

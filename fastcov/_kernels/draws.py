@@ -1,0 +1,130 @@
+"""Wishart and inverse-Wishart draws, written to an array."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from . import pair
+from .bartlett import (
+    Noise,
+    bartlett_matrix,
+    bartlett_pair,
+    draw_round,
+    group_width,
+    groups_in_round,
+    new_noise,
+    set_df,
+)
+from .bits import Key, start_block
+from .compilation import BlockKernel, as_written, glue, inline
+from .memory import Grid, grid_of, new_arena, release, store_across_rows, zeros
+from .simd import LANES, zero_lanes
+from .transfer import entry_places, load, store_matrices
+from .triangular import gram, multiply, solve, square
+
+# Bound for each kernel by `draw_kernel`.
+_WIDTH = LANES
+_write_group: Any = None
+
+
+def draws_in_block(d: int) -> int:
+    return group_width(d) * groups_in_round(d) * (4 if d <= 16 else 1)
+
+
+def draw_kernel(d: int) -> BlockKernel:
+    return _kernel(group_width(d), _write_pairs if d == 2 else _write_matrices)
+
+
+@functools.cache
+def _kernel(width: int, write_group: Any) -> BlockKernel:
+    return BlockKernel(_draw_blocks, _WIDTH=width, _write_group=write_group)
+
+
+def _draw_blocks(
+    first: int,
+    last: int,
+    key: Key,
+    block_size: int,
+    skipped: int,
+    df: np.ndarray,
+    factors: np.ndarray,
+    inverse: bool,
+    symmetric: bool,
+    out: np.ndarray,
+) -> None:
+    """Row t of `out` is draw number skipped + t, or its lower Cholesky factor if not `symmetric`.
+
+    Draw k has the parameters df[k] (a column) and factors[k] (upper), each counted cyclically.
+    """
+    as_written()
+    arena, zero = new_arena(), zero_lanes(_WIDTH)
+    d, dfs, scales, rows = factors.shape[1], grid_of(df), grid_of(factors), grid_of(out)
+    groups = groups_in_round(d)
+    noise = new_noise(arena, groups, d, d, zero)
+    scale, lane_df = square(arena, d, zero), zeros(arena, 1, 1, zero)
+    work = square(arena, d, zero), square(arena, d, zero), square(arena, d, zero)
+    places = entry_places(arena, scale, d, symmetric)
+    load(scales, 0, 1, d, scale)
+    for block in range(first, last):
+        state = start_block(key, block)
+        stop = min((block + 1) * block_size, skipped + rows.rows)
+        for start in range(block * block_size, stop, groups * _WIDTH):
+            if dfs.rows > 1 or start == first * block_size:
+                for group in range(groups):
+                    load(dfs, start + group * _WIDTH, 1, 1, lane_df)
+                    set_df(noise, group, d, lane_df[0], inverse)
+            state = draw_round(state, noise)
+            for group in range(min(groups, (stop - start + _WIDTH - 1) // _WIDTH)):
+                draw = start + group * _WIDTH
+                if scales.rows > 1:
+                    load(scales, draw, 1, d, scale)
+                _write_group(noise, group, scale, inverse, symmetric, work, places, rows, draw - skipped)
+    release(arena)
+
+
+@inline
+def _write_pairs(
+    noise: Noise,
+    group: int,
+    scale: Grid,
+    inverse: bool,
+    symmetric: bool,
+    work: tuple[Grid, ...],
+    places: Grid,
+    out: Grid,
+    row: int,
+) -> None:
+    bartlett = bartlett_pair(noise, group)
+    x = pair.solve(bartlett, pair.load(scale)) if inverse else pair.multiply(bartlett, pair.load(scale))
+    if symmetric:
+        x = pair.gram(x)
+    if row + LANES <= out.rows:
+        store_across_rows(out, row, 0, (x[0], x[1] if symmetric else zero_lanes(LANES), x[1], x[2]))
+    else:
+        work[0][0, 0], work[0][0, 1], work[0][1, 1] = x
+        store_matrices(work[0], 2, symmetric, places, out, row)
+
+
+@glue
+def _write_matrices(
+    noise: Noise,
+    group: int,
+    scale: Grid,
+    inverse: bool,
+    symmetric: bool,
+    work: tuple[Grid, ...],
+    places: Grid,
+    out: Grid,
+    row: int,
+) -> None:
+    d = noise.chi.columns
+    bartlett, factor, product = work
+    bartlett_matrix(noise, group, d, bartlett)
+    if inverse:
+        solve(bartlett, scale, d, factor)
+    else:
+        multiply(bartlett, scale, d, factor)
+    if symmetric:
+        gram(factor, d, product)
+    store_matrices(product if symmetric else factor, d, symmetric, places, out, row)

@@ -1,0 +1,182 @@
+"""Importance sampling, fused: draw from an inverse Wishart, weigh and accumulate, with no draw stored.
+
+The proposal is IW(df, R'R). The target is an inverse-Wishart kernel with scale D, times the factor
+prod_k (P_kk + offset_k)^-power of the Huang-Wand prior, where P is the precision. In terms of the Bartlett
+matrix U, with G G' = R^-T D R^-1, and up to a constant that the caller adds:
+
+    log w = df_gap sum_i log U_ii - (|G'U|^2 - |U|^2) / 2 - power sum_k log(|row k of R^-1 U|^2 + offset_k)
+"""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import pair
+from .bartlett import (
+    Noise,
+    bartlett_matrix,
+    bartlett_pair,
+    draw_round,
+    group_width,
+    groups_in_round,
+    new_noise,
+    set_df,
+)
+from .bits import Key, start_block
+from .compilation import BlockKernel, as_written, glue, inline, subroutine
+from .elementary import log
+from .logsumexp import NO_SHIFT, accumulate, close_record
+from .memory import Arena, Grid, grid_of, lanes_in, new_arena, part, release, seen_as, zeros
+from .simd import LANES, Real, at_least, false_lanes, fma, lowest_set_bit, spread_like, zero_lanes
+from .transfer import load
+from .triangular import gram, multiply, row_norm_squared, solve, square
+
+# A first pivot below this makes the square of a draw overflow. Its weight is nil either way.
+_SMALLEST_PIVOT = 1e-70
+
+# Bound for each kernel by `importance_kernel`.
+_WIDTH = LANES
+_weigh_group: Any = None
+
+
+class _Problem(NamedTuple):
+    df_gap: float
+    power: float
+    offsets: Grid
+    proposal: Grid  # R
+    target: Grid  # G'
+    inverse: Grid  # R^-1
+    centre: Grid  # values are summed as distances from it, so that their variance does not cancel
+
+
+def importance_block_size(d: int) -> int:
+    return group_width(d) * groups_in_round(d) * 8
+
+
+def importance_kernel(d: int) -> BlockKernel:
+    return _kernel(group_width(d), _weigh_pairs if d == 2 else _weigh_matrices)
+
+
+@functools.cache
+def _kernel(width: int, weigh_group: Any) -> BlockKernel:
+    return BlockKernel(_weigh_blocks, _WIDTH=width, _weigh_group=weigh_group)
+
+
+def _weigh_blocks(
+    first: int,
+    last: int,
+    key: Key,
+    skipped_blocks: int,
+    draws: int,
+    df: float,
+    df_gap: float,
+    power: float,
+    offsets: np.ndarray,
+    matrices: np.ndarray,
+    threshold: float,
+    records: np.ndarray,
+    tails: np.ndarray,
+    tail_sizes: np.ndarray,
+) -> None:
+    """Block skipped_blocks + b leaves its sums in records[b], and its log weights >= threshold in tails[b].
+
+    `matrices` stacks R, G', R^-1 and the centre. The values summed are the upper triangle, row by row.
+    """
+    as_written()
+    arena, zero = new_arena(), zero_lanes(_WIDTH)
+    d, block_size, stack = offsets.size, tails.shape[1], grid_of(matrices)
+    groups = groups_in_round(d)
+    noise = new_noise(arena, groups, d, d, zero)
+    for group in range(groups):
+        set_df(noise, group, d, zero + df, True)
+    problem = _Problem(
+        df_gap,
+        power,
+        grid_of(offsets),
+        _in_every_lane(arena, stack, 0, d, zero),
+        _in_every_lane(arena, stack, 1, d, zero),
+        _in_every_lane(arena, stack, 2, d, zero),
+        _in_every_lane(arena, stack, 3, d, zero),
+    )
+    work = square(arena, d, zero), square(arena, d, zero), square(arena, d, zero)
+    log_weights, values = zeros(arena, 1, groups, zero), zeros(arena, groups, d * (d + 1) // 2, zero)
+    sums = zeros(arena, 1, records.shape[1] - 1, zero)
+    for block in range(first - skipped_blocks, last - skipped_blocks):
+        state = start_block(key, skipped_blocks + block)
+        shift, tail_size = NO_SHIFT, 0
+        tail = part(grid_of(tails), block * block_size, 1, block_size)
+        wanted = min(block_size, draws - (skipped_blocks + block) * block_size)
+        for left in range(wanted, 0, -groups * _WIDTH):
+            state = draw_round(state, noise)
+            for group in range(groups):
+                noise.chi[group, 0] = at_least(noise.chi[group, 0], _SMALLEST_PIVOT)
+                log_weights[group] = _weigh_group(noise, group, problem, work, values)
+            for unwanted in range(left, groups * _WIDTH):
+                seen_as(log_weights, 0.0)[unwanted] = -np.inf
+            tail_size = _keep_tail(log_weights, threshold, tail, tail_size)
+            shift = accumulate(log_weights, values, shift, sums)
+        close_record(shift, sums, grid_of(records), block)
+        tail_sizes[block] = tail_size
+    release(arena)
+
+
+@subroutine
+def _in_every_lane(arena: Arena, stack: Grid, index: int, d: int, zero: Real) -> Grid:
+    matrix = square(arena, d, zero)
+    load(part(stack, index * d * d, 1, d * d), 0, 1, d, matrix)
+    return matrix
+
+
+@inline
+def _keep_tail(log_weights: Grid, threshold: float, tail: Grid, size: int) -> int:
+    floats = seen_as(log_weights, 0.0)
+    for group in range(log_weights.size):
+        flags = false_lanes(log_weights[group] < threshold)
+        while flags:
+            tail[size] = floats[group * lanes_in(log_weights) + lowest_set_bit(flags)]
+            size += 1
+            flags &= flags - np.uint64(1)
+    return size
+
+
+@inline
+def _weigh_pairs(noise: Noise, group: int, problem: _Problem, work: tuple[Grid, ...], values: Grid) -> Real:
+    bartlett = bartlett_pair(noise, group)
+    draw, centre = pair.gram(pair.solve(bartlett, pair.load(problem.proposal))), pair.load(problem.centre)
+    values[group, 0] = draw[0] - centre[0]
+    values[group, 1] = draw[1] - centre[1]
+    values[group, 2] = draw[2] - centre[2]
+    target = pair.row_norms_squared(pair.multiply(pair.load(problem.target), bartlett))
+    proposal = pair.row_norms_squared(bartlett)
+    excess = (target[0] - proposal[0]) + (target[1] - proposal[1])
+    log_weight = fma(problem.df_gap, log(bartlett[0] * bartlett[2]), -0.5 * excess)
+    if problem.power:
+        precision = pair.row_norms_squared(pair.multiply(pair.load(problem.inverse), bartlett))
+        prior = log(precision[0] + problem.offsets[0]) + log(precision[1] + problem.offsets[1])
+        log_weight = fma(-problem.power, prior, log_weight)
+    return log_weight
+
+
+@glue
+def _weigh_matrices(
+    noise: Noise, group: int, problem: _Problem, work: tuple[Grid, ...], values: Grid
+) -> Real:
+    d = noise.chi.columns
+    bartlett, factor, draw = work
+    bartlett_matrix(noise, group, d, bartlett)
+    solve(bartlett, problem.proposal, d, factor)
+    gram(factor, d, draw)
+    multiply(problem.target, bartlett, d, factor)
+    log_weight, place = spread_like(0.0, bartlett[0]), 0
+    for i in range(d):
+        excess = row_norm_squared(factor, i, d) - row_norm_squared(bartlett, i, d)
+        log_weight += fma(problem.df_gap, log(bartlett[i, i]), -0.5 * excess)
+        for j in range(i, d):
+            values[group, place] = draw[i, j] - problem.centre[i, j]
+            place += 1
+    if problem.power:
+        multiply(problem.inverse, bartlett, d, factor)
+        for i in range(d):
+            log_weight -= problem.power * log(row_norm_squared(factor, i, d) + problem.offsets[i])
+    return log_weight

@@ -1,0 +1,93 @@
+"""Copies between the callers' stacks of matrices and the kernels' padded, side-by-side ones."""
+
+from .compilation import as_written, inline, subroutine
+from .memory import Arena, Grid, copy, lanes_in, part, seen_as, store_across_rows, zeros
+from .simd import LANES, Real, from_bits, to_bits, zero_lanes
+
+
+@subroutine
+def load(source: Grid, first: int, repeats: int, d: int, out: Grid) -> None:
+    """Lane l of `out` gets row (first + l) // repeats of `source`, counted cyclically, as rows of length d."""
+    as_written()
+    width, floats, rows = lanes_in(out), seen_as(out, 0.0), source.columns // d
+    item, repeat = first // repeats % source.rows, first % repeats
+    for lane in range(width):
+        for i in range(rows):
+            for j in range(d):
+                floats[i, j * width + lane] = source[item, i * d + j]
+        repeat += 1
+        if repeat == repeats:
+            item, repeat = (item + 1 if item + 1 < source.rows else 0), 0
+
+
+@inline
+def store(values: Grid, out: Grid, first: int, stride: int) -> None:
+    """Row first + l of `out`, if there is one, gets lane l of `values` in columns `stride` apart."""
+    width, floats = lanes_in(values), seen_as(values, 0.0)
+    for lane in range(min(width, out.rows - first)):
+        for k in range(values.size):
+            out[first + lane, k * stride] = floats[k * width + lane]
+
+
+@subroutine
+def entry_places(arena: Arena, matrix: Grid, d: int, symmetric: bool) -> Grid:
+    """Where each entry of a symmetric or lower triangular result stands in the upper triangle `matrix`.
+
+    The table holds integers as the bits of floats. A single large matrix does not need it.
+    """
+    as_written()
+    places = zeros(arena, d if lanes_in(matrix) == LANES or d < LANES else 0, d, 0.0)
+    for i in range(places.rows):
+        for j in range(d):
+            places[i, j] = from_bits(
+                i * matrix.columns + j if symmetric and i < j else j * matrix.columns + i
+            )
+    return places
+
+
+@inline
+def _store_side_by_side(matrix: Grid, places: Grid, out: Grid, first: int) -> None:
+    def entry(k: int) -> Real:
+        return matrix[to_bits(places[k])]
+
+    for start in range(0, places.size, LANES):
+        k = min(start, places.size - LANES)  # the last step overlaps the one before
+        low = entry(k), entry(k + 1), entry(k + 2), entry(k + 3)
+        store_across_rows(out, first, k, (*low, entry(k + 4), entry(k + 5), entry(k + 6), entry(k + 7)))
+
+
+@inline
+def _store_large(matrix: Grid, d: int, symmetric: bool, out: Grid) -> None:
+    """Transpose in square blocks; then, if symmetric, copy the upper triangle as it stands."""
+
+    def piece(j: int, i: int) -> Real:
+        return seen_as(part(matrix, j * matrix.columns + i, 1, LANES), zero_lanes(LANES))[0]
+
+    for top in range(0, d, LANES):
+        i = min(top, d - LANES)
+        for left in range(0, min(top + LANES, d) if symmetric else d, LANES):
+            j = min(left, d - LANES)
+            low = piece(j, i), piece(j + 1, i), piece(j + 2, i), piece(j + 3, i)
+            high = piece(j + 4, i), piece(j + 5, i), piece(j + 6, i), piece(j + 7, i)
+            store_across_rows(out, i, j, (*low, *high))
+        if symmetric:
+            for row in range(i, i + LANES):
+                copy(matrix, row * matrix.columns + row, d - row, out, row * d + row)
+
+
+@subroutine
+def store_matrices(matrix: Grid, d: int, symmetric: bool, places: Grid, out: Grid, first: int) -> None:
+    """Row first + l of `out`, if there is one, gets lane l: mirrored if symmetric, and else transposed."""
+    as_written()
+    width, floats, vectors = lanes_in(matrix), seen_as(matrix, 0.0), seen_as(matrix, zero_lanes(LANES))
+    is_full = width == LANES and first + LANES <= out.rows
+    if width == 1 and d >= LANES:
+        _store_large(floats, d, symmetric, part(out, first * out.columns, d, d))
+    elif is_full and places.size >= LANES:
+        _store_side_by_side(vectors, places, out, first)
+    elif is_full and out.columns == 1:
+        store_across_rows(out, first, 0, (vectors[0],))
+    else:
+        for lane in range(min(width, out.rows - first)):
+            for k in range(places.size):
+                out[first + lane, k] = floats[width * int(to_bits(places[k])) + lane]

@@ -1,0 +1,134 @@
+"""Products, solves and Cholesky factors of upper triangular matrices.
+
+An element is either a float or a vector that holds the same entry of eight matrices. Either way the work
+is done in tiles of four rows by one strip of columns, which stay in registers. Matrices come from
+`square`, padded with the identity to whole tiles, and are zero below the diagonal.
+"""
+
+from .compilation import as_written, inline, subroutine
+from .memory import STRIP, Arena, Grid, lanes_in, load_strip, store_strip, zeros
+from .simd import LANES, Real, fma, sqrt, zero_lanes
+
+_ROWS = 4
+
+
+@subroutine
+def square(arena: Arena, d: int, zero: Real) -> Grid:
+    """A padded identity matrix whose elements are like `zero`."""
+    as_written()
+    step = max(_ROWS, STRIP // lanes_in(zero))
+    size = (d + step - 1) // step * step
+    # One spare cache line on each row, so that a column does not fall into a single cache set.
+    matrix = zeros(arena, size, size + LANES // lanes_in(zero), zero)
+    for i in range(size):
+        matrix[i, i] = zero + 1.0
+    return matrix
+
+
+@inline
+def _tile(
+    left: Grid, right: Grid, i: int, j: int, start: int, stop: int, transpose: bool
+) -> tuple[Real, ...]:
+    """left[i:i+4, start:stop] @ right[start:stop, the strip at j], as four strips; left may be transposed."""
+    down, across = (1, left.columns) if transpose else (left.columns, 1)
+    s0 = s1 = s2 = s3 = zero_lanes(STRIP)
+    for k in range(start, stop):
+        strip = load_strip(right, k, j)
+        s0 = fma(left[i * down + k * across], strip, s0)
+        s1 = fma(left[(i + 1) * down + k * across], strip, s1)
+        s2 = fma(left[(i + 2) * down + k * across], strip, s2)
+        s3 = fma(left[(i + 3) * down + k * across], strip, s3)
+    return s0, s1, s2, s3
+
+
+@inline
+def _store_tile(out: Grid, i: int, j: int, tile: tuple[Real, ...]) -> None:
+    store_strip(out, i, j, tile[0])
+    store_strip(out, i + 1, j, tile[1])
+    store_strip(out, i + 2, j, tile[2])
+    store_strip(out, i + 3, j, tile[3])
+
+
+@inline
+def _remainder(matrix: Grid, i: int, j: int, tile: tuple[Real, ...]) -> tuple[Real, ...]:
+    return (
+        load_strip(matrix, i, j) - tile[0],
+        load_strip(matrix, i + 1, j) - tile[1],
+        load_strip(matrix, i + 2, j) - tile[2],
+        load_strip(matrix, i + 3, j) - tile[3],
+    )
+
+
+@subroutine
+def multiply(left: Grid, right: Grid, d: int, out: Grid) -> None:
+    """out = left @ right."""
+    as_written()
+    columns = STRIP // lanes_in(out)
+    for j in range(0, d, columns):
+        stop = min(j + columns, d)
+        for i in range(0, stop, _ROWS):
+            _store_tile(out, i, j, _tile(left, right, i, j, i, stop, False))
+
+
+@subroutine
+def solve(left: Grid, right: Grid, d: int, out: Grid) -> None:
+    """out = inverse(left) @ right, by back substitution."""
+    as_written()
+    columns = STRIP // lanes_in(out)
+    for j in range(0, d, columns):
+        stop = min(j + columns, d)
+        for i in range((stop - 1) // _ROWS * _ROWS, -1, -_ROWS):
+            x0, x1, x2, x3 = _remainder(right, i, j, _tile(left, out, i, j, i + _ROWS, stop, False))
+            x3 *= 1.0 / left[i + 3, i + 3]
+            x2 = fma(-left[i + 2, i + 3], x3, x2)
+            x1 = fma(-left[i + 1, i + 3], x3, x1)
+            x0 = fma(-left[i, i + 3], x3, x0)
+            x2 *= 1.0 / left[i + 2, i + 2]
+            x1 = fma(-left[i + 1, i + 2], x2, x1)
+            x0 = fma(-left[i, i + 2], x2, x0)
+            x1 *= 1.0 / left[i + 1, i + 1]
+            x0 = fma(-left[i, i + 1], x1, x0)
+            x0 *= 1.0 / left[i, i]
+            _store_tile(out, i, j, (x0, x1, x2, x3))
+
+
+@subroutine
+def gram(factor: Grid, d: int, out: Grid) -> None:
+    """The upper triangle of out = factor' @ factor."""
+    as_written()
+    columns = STRIP // lanes_in(out)
+    for j in range(0, d, columns):
+        stop = min(j + columns, d)
+        for i in range(0, stop, _ROWS):
+            _store_tile(out, i, j, _tile(factor, factor, i, j, 0, min(i + _ROWS, stop), True))
+
+
+@subroutine
+def cholesky(matrix: Grid, d: int, out: Grid) -> None:
+    """out' @ out = matrix, from its upper triangle. The last pivot is NaN unless it is positive definite."""
+    as_written()
+    columns = STRIP // lanes_in(out)
+    for i in range(0, d, _ROWS):
+        first = i // columns * columns
+        for j in range(first, d, columns):
+            _store_tile(out, i, j, _remainder(matrix, i, j, _tile(out, out, i, j, 0, i, True)))
+        for row in range(i, min(i + _ROWS, d)):
+            pivot = out[row, row]
+            for k in range(i, row):
+                pivot = fma(-out[k, row], out[k, row], pivot)
+            reciprocal = 1.0 / sqrt(pivot)
+            for j in range(first, d, columns):
+                strip = load_strip(out, row, j)
+                for k in range(i, row):
+                    strip = fma(-out[k, row], load_strip(out, k, j), strip)
+                store_strip(out, row, j, strip * reciprocal)
+            for j in range(first, row):
+                out[row, j] = pivot - pivot
+
+
+@inline
+def row_norm_squared(matrix: Grid, i: int, d: int) -> Real:
+    total = matrix[i, i] * matrix[i, i]
+    for j in range(i + 1, d):
+        total = fma(matrix[i, j], matrix[i, j], total)
+    return total

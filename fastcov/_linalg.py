@@ -1,0 +1,50 @@
+"""Small operations on stacks of symmetric matrices, which stay in range whatever the units."""
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+
+def diagonal(matrices: np.ndarray) -> np.ndarray:
+    return matrices.diagonal(0, -2, -1)
+
+
+def diagonal_matrix(vectors: np.ndarray) -> np.ndarray:
+    return vectors[..., None] * np.eye(vectors.shape[-1])
+
+
+def outer(vectors: np.ndarray) -> np.ndarray:
+    return vectors[..., :, None] * vectors[..., None, :]
+
+
+def per_matrix(values: ArrayLike) -> np.ndarray:
+    """One number for each matrix of a stack, ready to broadcast against it."""
+    return np.asarray(values)[..., None, None]
+
+
+def standardise(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The roots of the diagonal, and the matrix divided by them. A zero on the diagonal stays zero."""
+    roots = np.sqrt(diagonal(matrices))
+    return roots, matrices / outer(np.where(roots > 0, roots, 1.0))
+
+
+def inverse(matrices: np.ndarray) -> np.ndarray:
+    """The inverse of positive definite matrices, symmetric to the bit."""
+    roots, correlation = standardise(matrices)
+    inverted = np.linalg.inv(correlation)
+    return (inverted + inverted.mT) / 2 / outer(roots)
+
+
+def log_det(factors: np.ndarray) -> np.ndarray:
+    """The log determinant of a matrix, from its Cholesky factor."""
+    return 2 * np.log(diagonal(factors)).sum(-1)
+
+
+def half_dfs(df: ArrayLike, d: int) -> np.ndarray:
+    """(df - j) / 2 for j below d: the arguments in the multivariate gamma function of df / 2."""
+    return (np.asarray(df)[..., None] - np.arange(d)) / 2
+
+
+def log_multigamma(df: ArrayLike, d: int) -> np.ndarray:
+    """log Gamma_d(df / 2)."""
+    return d * (d - 1) / 4 * np.log(np.pi) + scipy.special.gammaln(half_dfs(df, d)).sum(-1)

@@ -1,0 +1,89 @@
+"""The count, mean and scatter matrix of rows, computed in blocks and merged without cancellation."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ._kernels.moments import ROWS_IN_BLOCK, moments_kernel
+from ._linalg import outer, per_matrix
+from ._runtime.threads import run_blocks, thread_count
+
+_CELLS_IN_CHUNK = 2**16  # NumPy's temporaries stay in the cache
+_CELLS_IN_KERNEL_CHUNK = 2**22
+_MOST_KERNEL_COLUMNS = 12  # wider data are faster in BLAS
+
+
+class Moments(NamedTuple):
+    """The mean is origin + offset. The origin is a row of the data, so a large common level costs no digits.
+
+    Both are zero when the scatter is taken about zero.
+    """
+
+    n: np.ndarray
+    origin: np.ndarray
+    offset: np.ndarray
+    matrix: np.ndarray
+
+
+def merge(a: Moments, b: Moments) -> Moments:
+    """Chan, Golub and LeVeque's update."""
+    n = a.n + b.n
+    share = b.n / np.where(n > 0, n, 1)
+    origin = np.where(a.n[..., None] > 0, a.origin, b.origin)
+    gap = np.where(b.n[..., None] > 0, (b.origin - origin) + (b.offset - a.offset), 0.0)
+    between = outer(gap * np.sqrt(a.n * share)[..., None])
+    return Moments(n, origin, a.offset + gap * share[..., None], a.matrix + b.matrix + between)
+
+
+def moments_of(cells: np.ndarray, weights: np.ndarray | None, centre: bool) -> Moments:
+    """Of an array (..., n, d), which is read a chunk at a time and so may be a memory map."""
+    *batch, n, d = cells.shape
+    if cells.size == 0:
+        zero = np.zeros((*batch, d))
+        return Moments(np.zeros(batch), zero, zero, np.zeros((*batch, d, d)))
+    use_kernel = weights is None and d <= _MOST_KERNEL_COLUMNS and cells.size > _CELLS_IN_CHUNK // 4
+    step = _CELLS_IN_KERNEL_CHUNK // d if use_kernel else max(_CELLS_IN_CHUNK // d, 8 * d)
+    total = None
+    for start in range(0, n, step):
+        chunk = cells[..., start : start + step, :]
+        if use_kernel:
+            part = _by_kernel(np.require(chunk, np.float64, "CAWE"), centre)
+        else:
+            part = _by_blas(chunk, None if weights is None else weights[..., start : start + step], centre)
+        total = part if total is None else merge(total, part)
+    assert total is not None
+    return total
+
+
+def _by_blas(rows: np.ndarray, weights: np.ndarray | None, centre: bool) -> Moments:
+    rows = np.array(rows, np.float64)
+    row_weights = np.ones(rows.shape[:-1]) if weights is None else weights
+    n = np.asarray(row_weights.sum(-1))
+    origin = offset = np.zeros_like(rows[..., 0, :])
+    if centre:
+        origin = np.take_along_axis(rows, row_weights.argmax(-1)[..., None, None], -2)[..., 0, :]
+        rows -= origin[..., None, :]
+        offset = (row_weights[..., None, :] @ rows)[..., 0, :] / np.where(n > 0, n, 1)[..., None]
+        rows -= offset[..., None, :]
+    if weights is not None:
+        rows *= np.sqrt(weights)[..., None]
+    matrix = rows.mT @ rows
+    return Moments(n, origin, offset, np.maximum(matrix, matrix.mT))  # symmetric to the bit
+
+
+def _by_kernel(rows: np.ndarray, centre: bool) -> Moments:
+    *batch, n, d = rows.shape
+    counts = np.diff([*range(0, n, ROWS_IN_BLOCK), n]).astype(float)
+    means, matrices = np.zeros((*batch, counts.size, d)), np.empty((*batch, counts.size, d, d))
+    arguments = rows.reshape(-1, n, d), centre, means.reshape(-1, d), matrices.reshape(-1, d, d)
+    run_blocks(moments_kernel, range(means.size // d), arguments, thread_count(None), counts[0] * d)
+    origin = rows[..., 0, :].copy() if centre else np.zeros((*batch, d))
+    if counts.size == 1:
+        return Moments(np.full(batch, float(n)), origin, means[..., 0, :], matrices[..., 0, :, :])
+    between = _by_blas(means, np.broadcast_to(counts, means.shape[:-1]), centre)
+    return Moments(between.n, origin, between.origin + between.offset, matrices.sum(-3) + between.matrix)
+
+
+def about_zero(moments: Moments) -> Moments:
+    mean, zero = moments.origin + moments.offset, np.zeros_like(moments.origin)
+    return Moments(moments.n, zero, zero, moments.matrix + per_matrix(moments.n) * outer(mean))

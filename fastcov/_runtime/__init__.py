@@ -1,0 +1,1 @@
+"""How kernels are run: seeds, threads, bounded batches, progress, executors and the memory limit."""

@@ -1,0 +1,28 @@
+"""Refusing a result that cannot fit, before the operating system promises memory it does not have."""
+
+import functools
+import math
+import os
+
+import numpy as np
+
+
+class TooLargeError(ValueError, MemoryError):
+    """The result asked for is larger than this machine's memory."""
+
+
+@functools.cache
+def _physical_bytes() -> float:
+    # Windows has no sysconf, and refuses an oversized allocation by itself.
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
+
+
+def allocate(shape: tuple[int, ...], advice: str) -> np.ndarray:
+    """An empty float64 array."""
+    needed = 8 * math.prod(shape)
+    if needed > _physical_bytes():
+        raise TooLargeError(
+            f"a result of shape {shape} needs {needed:,} bytes ({needed / 1e9:,.1f} GB), and this machine "
+            f"has {_physical_bytes() / 1e9:.1f} GB; {advice}"
+        )
+    return np.empty(shape)

@@ -1,0 +1,90 @@
+"""Spreading a kernel's blocks over threads, in a way that is safe where it is called.
+
+Numba's OpenMP layer kills a forked child that uses it, and its workqueue layer aborts when two Python
+threads use it at once. So only the main thread of an original process uses the `prange` driver.
+Elsewhere the same blocks run on a pool of Python threads, with the same results.
+"""
+
+import multiprocessing
+import numbers
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numba
+import numpy as np
+
+from .._kernels.compilation import BlockKernel
+from .progress import Progress
+
+_NANOSECONDS_WORTH_A_THREAD = 5e4
+_NANOSECONDS_IN_BATCH = 5e7  # Ctrl-C waits for the kernel to return
+
+_is_forked = False
+
+
+def _note_fork() -> None:
+    global _is_forked
+    _is_forked = True
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+def thread_count(workers: int | None) -> int:
+    """None and -1 mean every core. Read from the configuration, so that no threading layer is loaded."""
+    if workers is None:
+        return numba.config.NUMBA_NUM_THREADS
+    if not isinstance(workers, numbers.Integral):
+        raise TypeError(f"workers must be an integer or None, not {workers!r}")
+    if workers < 1 and workers != -1:
+        raise ValueError(f"workers must be at least 1, or None or -1 for every core, not {workers}")
+    return thread_count(None) if workers == -1 else int(workers)
+
+
+def run_blocks(
+    kernel: BlockKernel, blocks: range, arguments: tuple[Any, ...], threads: int, nanoseconds: float
+) -> None:
+    """Run the blocks, each of about so many nanoseconds, in one go."""
+    parts = min(threads, len(blocks), int(len(blocks) * nanoseconds / _NANOSECONDS_WORTH_A_THREAD))
+    if parts <= 1:
+        kernel.serial(blocks.start, blocks.stop, *arguments)
+        return
+    bounds = [blocks.start + len(blocks) * part // parts for part in range(parts + 1)]
+    is_original = not _is_forked and multiprocessing.parent_process() is None
+    if is_original and threading.current_thread() is threading.main_thread():
+        finished = np.zeros(parts, bool)
+        kernel.parallel(np.array(bounds), finished, arguments)
+        if not finished.all():
+            raise MemoryError("a thread could not allocate its workspace; try fewer workers")
+    else:
+        serial = kernel.serial
+        with ThreadPoolExecutor(parts) as pool:
+            list(pool.map(lambda first, last: serial(first, last, *arguments), bounds, bounds[1:]))
+
+
+def batches(span: range, nanoseconds: float, multiple: int = 1) -> list[range]:
+    """Cut a range of steps, each of about so many nanoseconds, into pieces that end soon."""
+    size = max(1, int(_NANOSECONDS_IN_BATCH / (nanoseconds * multiple))) * multiple
+    return [span[start : start + size] for start in range(0, len(span), size)]
+
+
+def run_in_batches(
+    kernel: BlockKernel,
+    blocks: range,
+    arguments: tuple[Any, ...],
+    threads: int,
+    nanoseconds: float,
+    progress: bool | None = False,
+) -> None:
+    """As `run_blocks`, but returning to Python often enough for Ctrl-C and the progress bar."""
+    if len(blocks) * nanoseconds < _NANOSECONDS_IN_BATCH:
+        run_blocks(kernel, blocks, arguments, threads, nanoseconds)
+        return
+    cores = min(threads, thread_count(None))
+    with Progress(len(blocks), progress) as bar:
+        for batch in batches(blocks, nanoseconds / cores, cores):
+            run_blocks(kernel, batch, arguments, threads, nanoseconds)
+            bar.advance(len(batch))

@@ -1,0 +1,286 @@
+"""What the Wishart and the inverse Wishart share: parameters, densities and draws."""
+
+import abc
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from .. import _checks as checks
+from .._kernels.bartlett import group_width, nanoseconds_per_draw
+from .._kernels.density import density_kernel
+from .._kernels.draws import draw_kernel, draws_in_block
+from .._linalg import half_dfs, log_det, log_multigamma
+from .._runtime.memory import allocate
+from .._runtime.seeds import Seed, new_key
+from .._runtime.threads import run_in_batches, thread_count
+
+_FLOATS_IN_YIELDED_BLOCK = 2**20
+
+
+class MatrixDistribution(abc.ABC):
+    _is_inverse: ClassVar[bool]
+
+    # Construction
+
+    def __init__(self, df: ArrayLike, scale: ArrayLike) -> None:
+        self._scale = checks.symmetric_matrices(scale, "scale")
+        self._df = checks.above(df, "df", self.dim - 1, "d - 1 = ")
+        try:
+            _ = self.batch_shape
+        except ValueError:
+            raise ValueError(
+                f"df of shape {self._df.shape} does not broadcast with the leading axes of scale, "
+                f"{self._scale.shape[:-2]}"
+            ) from None
+        _ = self._factor
+
+    @classmethod
+    def _unchecked(cls, df: ArrayLike, scale: np.ndarray) -> Self:
+        """From parameters that are valid by construction; the scale is factored only if that is needed."""
+        self = cls.__new__(cls)
+        self._df, self._scale = np.asarray(df, float), scale
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._df, self._scale)
+
+    def __repr__(self) -> str:
+        scale = np.array2string(self._scale, separator=", ", threshold=36).replace("\n", "")
+        return f"{type(self).__name__}(df={self.df}, scale={' '.join(scale.split())})"
+
+    # Properties
+
+    @property
+    def df(self) -> Any:
+        """The degrees of freedom: a float, or an array in a batch."""
+        return checks.plain(checks.read_only(self._df))
+
+    @property
+    def scale(self) -> np.ndarray:
+        """The scale matrix, of shape (..., d, d)."""
+        return checks.read_only(self._scale)
+
+    @property
+    def dim(self) -> int:
+        """The order d of the matrices."""
+        return self._scale.shape[-1]
+
+    @functools.cached_property
+    def batch_shape(self) -> tuple[int, ...]:
+        """The broadcast shape of df and the leading axes of scale."""
+        return np.broadcast_shapes(self._df.shape, self._scale.shape[:-2])
+
+    @functools.cached_property
+    def _factor(self) -> np.ndarray:
+        return checks.upper_cholesky(self._scale, "scale")
+
+    @abc.abstractmethod
+    def std(self) -> np.ndarray:
+        """The standard deviation of each entry."""
+
+    def var(self) -> np.ndarray:
+        """The variance of each entry, where `std` exists."""
+        with np.errstate(over="ignore"):
+            return self.std() ** 2
+
+    def entropy(self) -> Any:
+        """The differential entropy, in nats, over the distinct entries."""
+        d = self.dim
+        of_bartlett = scipy.special.digamma(half_dfs(self._df, d)).sum(-1) + d * math.log(2)
+        mean_log_det = log_det(self._factor) + (-of_bartlett if self._is_inverse else of_bartlett)
+        return checks.plain(self._log_normaliser - self._det_power * mean_log_det + self._df * d / 2)
+
+    def _require_df(self, excess: int, moment: str, *, or_equal: bool = False) -> None:
+        bound = self.dim + excess
+        too_low = self._df < bound if or_equal else self._df <= bound
+        if too_low.any():
+            item = checks.first_index(too_low)
+            raise ValueError(
+                f"the {moment} of {type(self).__name__}{checks.batch_item(item)} exists only for "
+                f"df {'>=' if or_equal else '>'} d + {excess} = {bound}, and df is {self._df[item]:g}"
+            )
+
+    # Evaluation
+
+    @property
+    def _det_power(self) -> np.ndarray:
+        """The power of |x| in the density."""
+        return ((-self._df if self._is_inverse else self._df) - self.dim - 1) / 2
+
+    @functools.cached_property
+    def _log_normaliser(self) -> np.ndarray:
+        of_scale = -log_det(self._factor) if self._is_inverse else log_det(self._factor)
+        return self._df / 2 * (self.dim * math.log(2) + of_scale) + log_multigamma(self._df, self.dim)
+
+    @functools.cached_property
+    def _density_parameters(self) -> tuple[np.ndarray, np.ndarray]:
+        terms = np.stack(np.broadcast_arrays(-self._log_normaliser, self._det_power), axis=-1)
+        factor = self._factor if self._is_inverse else np.triu(np.linalg.inv(self._factor))
+        return terms, np.broadcast_to(factor, (*self.batch_shape, self.dim, self.dim))
+
+    def logpdf(self, x: ArrayLike) -> Any:
+        """The log density over the distinct entries of x; -inf unless x is positive definite.
+
+        Parameters
+        ----------
+        x : array_like, shape (..., d, d)
+            Symmetric matrices. The leading axes broadcast with the batch.
+
+        Returns
+        -------
+        float, or ndarray of shape (...)
+        """
+        d, points = self.dim, checks.square_matrices(x, "x")
+        if points.shape[-1] != d:
+            raise ValueError(f"x must have shape (..., {d}, {d}) like the scale, not {points.shape}")
+        try:
+            shape = np.broadcast_shapes(points.shape[:-2], self.batch_shape)
+        except ValueError:
+            raise ValueError(
+                f"the leading axes of x, {points.shape[:-2]}, do not broadcast with the batch, {self.batch_shape}"
+            ) from None
+        result = allocate(shape, "evaluate fewer matrices at a time")
+        if result.size:
+            terms, factors = self._density_parameters
+            parameters = _cycle(terms, shape, 1), _cycle(factors, shape, 2), self._is_inverse
+            arguments = (
+                *parameters,
+                checks.SYMMETRY_TOLERANCE,
+                _cycle(points, shape, 2),
+                result.reshape(-1, 1),
+            )
+            width = group_width(d)
+            groups = range(-(-result.size // width))
+            run_in_batches(
+                density_kernel(d), groups, arguments, thread_count(None), width * nanoseconds_per_draw(d)
+            )
+        if (is_flagged := np.isnan(result)).any():
+            checks.refuse_entries(np.isnan(points), points, "x", "free of NaN")
+            with np.errstate(invalid="ignore"):
+                checks.refuse_asymmetry(points, "x")
+            result[is_flagged] = -np.inf  # what is left has an infinite entry
+        return checks.plain(result)
+
+    def pdf(self, x: ArrayLike) -> Any:
+        """The density: exp(logpdf(x))."""
+        with np.errstate(over="ignore"):
+            return checks.plain(np.exp(self.logpdf(x)))
+
+    # Sampling
+
+    def rvs(
+        self,
+        size: int | tuple[int, ...] | None = None,
+        *,
+        rng: Seed = None,
+        workers: int | None = None,
+        cholesky: bool = False,
+        out: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Random draws. With the same seed, a longer run starts with a shorter one's draws.
+
+        Parameters
+        ----------
+        size : int or tuple of int, optional
+            How many draws to make for each member of the batch. By default one, or what fits `out`.
+        rng : optional
+            Anything that `numpy.random.default_rng` takes.
+        workers : int, optional
+            The most threads to use; all cores by default. The draws do not depend on it.
+        cholesky : bool
+            Return each draw's lower Cholesky factor. Use this when df is near d - 1, where the
+            matrices themselves are often singular to rounding.
+        out : ndarray, optional
+            A C-ordered float64 array to fill.
+
+        Returns
+        -------
+        ndarray, shape (*size, *batch_shape, d, d)
+        """
+        threads, member = thread_count(workers), (*self.batch_shape, self.dim, self.dim)
+        if out is None:
+            out = allocate(checks.shape_of(size) + member, "lower size, or use iter_rvs to draw in blocks")
+        else:
+            _check_out(out, member, size)
+        self._fill(out, 0, new_key(rng), threads, cholesky)
+        return out
+
+    def iter_rvs(
+        self,
+        size: int,
+        *,
+        block_size: int | None = None,
+        rng: Seed = None,
+        workers: int | None = None,
+        cholesky: bool = False,
+    ) -> Iterator[np.ndarray]:
+        """The draws of ``rvs(size)``, bit for bit, in arrays of `block_size` draws (by default about 8 MB)."""
+        member = (*self.batch_shape, self.dim, self.dim)
+        size, key, threads = checks.count(size, "size", 0), new_key(rng), thread_count(workers)
+        if block_size is None:
+            block_size = max(1, _FLOATS_IN_YIELDED_BLOCK // max(1, math.prod(member)))
+        step = checks.count(block_size, "block_size", 1)
+
+        def block(start: int) -> np.ndarray:
+            out = allocate((min(step, size - start), *member), "lower block_size")
+            self._fill(out, start * math.prod(self.batch_shape), key, threads, cholesky)
+            return out
+
+        return map(block, range(0, size, step))
+
+    @functools.cached_property
+    def _draw_parameters(self) -> tuple[np.ndarray, np.ndarray]:
+        return _cycle(self._df[..., None], self.batch_shape, 1), _cycle(self._factor, self.batch_shape, 2)
+
+    def _fill(
+        self,
+        out: np.ndarray,
+        skipped: int,
+        key: np.ndarray,
+        threads: int,
+        cholesky: bool,
+        block_size: int = 0,
+    ) -> None:
+        """Write the draws of `key` that follow the first `skipped`. Each block of draws has its own stream."""
+        if out.size == 0:
+            return
+        d = self.dim
+        block_size = block_size or draws_in_block(d)
+        rows = np.asarray(out).reshape(-1, d * d)
+        if lead := skipped % block_size:  # a block can only be drawn from its start
+            head = np.empty((min(block_size, lead + len(rows)), d * d))
+            self._fill(head, skipped - lead, key, threads, cholesky, block_size)
+            rows[: len(head) - lead] = head[lead:]
+            self._fill(
+                rows[len(head) - lead :], skipped + len(head) - lead, key, threads, cholesky, block_size
+            )
+            return
+        blocks = range(skipped // block_size, -(-(skipped + len(rows)) // block_size))
+        arguments = key, block_size, skipped, *self._draw_parameters, self._is_inverse, not cholesky, rows
+        run_in_batches(draw_kernel(d), blocks, arguments, threads, block_size * nanoseconds_per_draw(d), None)
+
+
+def _cycle(array: np.ndarray, shape: tuple[int, ...], core_axes: int) -> np.ndarray:
+    """The shortest stack of items that, repeated in order, equals `array` broadcast to the leading `shape`."""
+    leading, core = array.shape[:-core_axes], array.shape[-core_axes:]
+    while leading[:1] == (1,):
+        leading = leading[1:]
+    varying = shape[len(shape) - len(leading) :]
+    if leading != varying:
+        array = np.broadcast_to(array.reshape(leading + core), varying + core)
+    return np.require(array.reshape(-1, *core), requirements="CAW")
+
+
+def _check_out(out: Any, member: tuple[int, ...], size: Any) -> None:
+    if not isinstance(out, np.ndarray) or out.dtype != np.float64:
+        raise TypeError(f"out must be a float64 array, not {getattr(out, 'dtype', type(out).__name__)}")
+    if not out.flags.carray:
+        raise ValueError("out must be writable, aligned and in C order")
+    leading = out.shape[: -len(member)] if size is None else checks.shape_of(size)
+    if out.shape != leading + member:
+        raise ValueError(f"out must have shape {leading + member}, not {out.shape}")

@@ -1,0 +1,44 @@
+"""The inverse-Wishart distribution."""
+
+import numpy as np
+
+from .._linalg import outer, per_matrix, standardise
+from .base import MatrixDistribution
+
+
+class InverseWishart(MatrixDistribution):
+    """The inverse-Wishart distribution, and the conjugate prior for a covariance matrix.
+
+    Its density is proportional to ``|x|^-(df + d + 1)/2 exp(-tr(scale x^-1) / 2)``.
+
+    Parameters
+    ----------
+    df : array_like
+        Degrees of freedom: any real number above d - 1.
+    scale : array_like, shape (..., d, d)
+        Symmetric and positive definite. Its leading axes broadcast with `df`, making a batch.
+    """
+
+    _is_inverse = True
+
+    def mean(self) -> np.ndarray:
+        """scale / (df - d - 1), for df > d + 1."""
+        self._require_df(1, "mean")
+        return self._scale / per_matrix(self._df - self.dim - 1)
+
+    def mode(self) -> np.ndarray:
+        """scale / (df + d + 1)."""
+        return self._scale / per_matrix(self._df + self.dim + 1)
+
+    def std(self) -> np.ndarray:
+        """The standard deviation of each entry, for df > d + 3."""
+        self._require_df(3, "variance")
+        roots, correlation = standardise(self._scale)
+        return outer(roots) * np.sqrt(entry_variance(per_matrix(self._df - self.dim), correlation**2, 1.0))
+
+
+def entry_variance(
+    excess: np.ndarray, squares: np.ndarray, diagonal_products: np.ndarray | float
+) -> np.ndarray:
+    """The variance of entry (i, j) from df - d, scale_ij^2 and scale_ii scale_jj."""
+    return ((excess + 1) / (excess - 1) * squares + diagonal_products) / excess / (excess - 1) / (excess - 3)

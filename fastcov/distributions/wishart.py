@@ -1,0 +1,36 @@
+"""The Wishart distribution."""
+
+import numpy as np
+
+from .._linalg import outer, per_matrix, standardise
+from .base import MatrixDistribution
+
+
+class Wishart(MatrixDistribution):
+    """The Wishart distribution: that of a scatter matrix, or of the inverse of an inverse-Wishart draw.
+
+    Its density is proportional to ``|x|^(df - d - 1)/2 exp(-tr(scale^-1 x) / 2)``.
+
+    Parameters
+    ----------
+    df : array_like
+        Degrees of freedom: any real number above d - 1.
+    scale : array_like, shape (..., d, d)
+        Symmetric and positive definite. Its leading axes broadcast with `df`, making a batch.
+    """
+
+    _is_inverse = False
+
+    def mean(self) -> np.ndarray:
+        """df scale."""
+        return self._scale * per_matrix(self._df)
+
+    def mode(self) -> np.ndarray:
+        """(df - d - 1) scale, for df >= d + 1. Below that the density is unbounded."""
+        self._require_df(1, "mode", or_equal=True)
+        return self._scale * per_matrix(self._df - self.dim - 1)
+
+    def std(self) -> np.ndarray:
+        """The standard deviation of each entry."""
+        roots, correlation = standardise(self._scale)
+        return outer(roots) * np.sqrt(per_matrix(self._df) * (1 + correlation**2))

@@ -1,0 +1,86 @@
+"""Finding and naming the constant and collinear columns that some methods cannot cope with."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import _checks as checks
+from .._cells import column_label
+from .._linalg import diagonal, standardise
+from .likelihood import Likelihood
+
+# An eigenvalue of the correlation matrix this far below the largest is rounding error.
+_RANK_TOLERANCE = 1e-13
+_NAMES_SHOWN = 8
+_PROPER_PRIOR = "use conjugate(data, InverseWishart(df, scale))"
+
+
+class Deficiency(NamedTuple):
+    """A data set whose scatter is singular."""
+
+    item: tuple[int, ...]
+    nullity: int
+    columns: np.ndarray  # those that take part in a linear relation
+    correlation: np.ndarray
+
+
+def _listed(likelihood: Likelihood, columns: np.ndarray) -> str:
+    labels = [column_label(likelihood.observed.names, column) for column in columns[:_NAMES_SHOWN]]
+    return ", ".join(labels) + (
+        f" and {columns.size - _NAMES_SHOWN} more" if columns.size > _NAMES_SHOWN else ""
+    )
+
+
+def require_rows(likelihood: Likelihood, more_than: float, method: str, advice: str) -> None:
+    if (is_short := likelihood.n <= more_than).any():
+        item = checks.first_index(is_short)
+        rows = np.broadcast_to(likelihood.observed.n, is_short.shape)[item]
+        needed = more_than + np.isfinite(likelihood.observed.mean_precision[item])
+        raise ValueError(
+            f"too few rows: {method} needs n > {needed:g} for d = {likelihood.dim}, but the data"
+            f"{checks.batch_item(item)} have n = {rows:g}; {advice}"
+        )
+
+
+def refuse_constant_columns(likelihood: Likelihood, method: str) -> None:
+    is_constant = (diagonal(likelihood.scatter) == 0) & (likelihood.n[..., None] > 0)
+    if is_constant.any():
+        item = checks.first_index(is_constant)[:-1]
+        columns = np.flatnonzero(is_constant[item])
+        raise ValueError(
+            f"{'column' if columns.size == 1 else 'each of columns'} {_listed(likelihood, columns)} of the data"
+            f"{checks.batch_item(item)} is constant, and {method} cannot estimate a variance of zero; "
+            f"drop it, or {_PROPER_PRIOR}"
+        )
+
+
+def deficiencies(likelihood: Likelihood) -> Iterator[Deficiency]:
+    """Judged by eigenvalues, since the Cholesky factorisation of a singular matrix often succeeds."""
+    correlations = standardise(likelihood.scatter)[1]
+    # The smallest eigenvalue of a correlation matrix is at least det / e, which clears most data cheaply.
+    is_suspect = (np.linalg.det(correlations) < 10 * _RANK_TOLERANCE * likelihood.dim) & (likelihood.n > 0)
+    for item in map(tuple, np.argwhere(is_suspect).tolist()):
+        values, vectors = np.linalg.eigh(correlations[item])
+        null_space = vectors[:, values <= _RANK_TOLERANCE * values[-1]]
+        if null_space.size:
+            columns = np.flatnonzero((null_space**2).sum(1) > 1e-10)
+            yield Deficiency(item, null_space.shape[1], columns, correlations[item])
+
+
+def collinear_error(
+    likelihood: Likelihood, item: tuple[int, ...], columns: np.ndarray, consequence: str
+) -> ValueError:
+    return ValueError(
+        f"columns {_listed(likelihood, columns)} of the data{checks.batch_item(item)} are collinear (one duplicates "
+        f"or is a linear combination of others), so the scatter matrix is singular and {consequence}; "
+        f"drop the redundant columns, or {_PROPER_PRIOR}"
+    )
+
+
+def require_full_rank(likelihood: Likelihood, method: str) -> None:
+    advice = "use fit(data) or empirical_bayes(data), which work with fewer rows than columns"
+    require_rows(likelihood, likelihood.dim - 1, method, advice)
+    refuse_constant_columns(likelihood, method)
+    for deficiency in deficiencies(likelihood):
+        raise collinear_error(likelihood, deficiency.item, deficiency.columns, f"{method} has no posterior")

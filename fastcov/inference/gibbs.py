@@ -1,0 +1,117 @@
+"""The Gibbs sampler for the hierarchical prior of Huang and Wand."""
+
+import math
+
+import numpy as np
+
+from .. import _checks as checks
+from .._kernels.bartlett import nanoseconds_per_draw
+from .._kernels.gibbs import chains_in_block, gibbs_kernel, sweeps_in_segment
+from .._runtime.memory import allocate
+from .._runtime.progress import Progress
+from .._runtime.seeds import Seed, generator, new_key
+from .._runtime.threads import batches, run_blocks, thread_count
+from ..posterior import ChainPosterior
+from ..priors import HuangWand
+from ..scatter import Data
+from .huang_wand import hierarchy_of
+from .likelihood import Likelihood, check_prior, likelihood_of
+
+
+def gibbs(
+    data: Data,
+    prior: HuangWand | None = None,
+    *,
+    draws: int = 1000,
+    warmup: int | None = None,
+    chains: int = 4,
+    thin: int = 1,
+    assume_centered: bool = False,
+    rng: Seed = None,
+    workers: int | None = None,
+    progress: bool | None = None,
+) -> ChainPosterior:
+    """Sample the posterior under the Huang-Wand prior. It works with fewer rows than columns.
+
+    A run that has not mixed gives an `UnreliableRunWarning`. `fit` lengthens the run by itself instead.
+
+    Parameters
+    ----------
+    data : array_like of shape (n, d) or (k, n, d), DataFrame or Scatter
+    prior : HuangWand, optional
+        By default ``HuangWand()``, whose scales come from the data.
+    draws : int
+        The draws to keep from each chain; at least 4. They take ``8 chains draws d^2`` bytes.
+    warmup : int, optional
+        The sweeps to discard first; by default 200 times `thin`.
+    chains : int
+    thin : int
+        Keep one sweep in so many, to run longer in the same memory.
+    assume_centered : bool
+        Whether the mean is known to be zero.
+    rng : optional
+        Anything that `numpy.random.default_rng` takes.
+    workers : int, optional
+        The most threads to use; all cores by default. The result does not depend on it.
+    progress : bool, optional
+        Whether to show a progress bar; by default only for a long run on a terminal.
+    """
+    prior = HuangWand() if prior is None else prior
+    check_prior(prior)
+    if not isinstance(prior, HuangWand):
+        raise TypeError(f"gibbs needs a HuangWand prior; for {type(prior).__name__} use fit(data, prior)")
+    likelihood = likelihood_of(data, assume_centered)
+    posterior = run_chains(likelihood, prior, draws, warmup, chains, thin, generator(rng), workers, progress)
+    posterior._warn_of_problems()
+    return posterior
+
+
+def run_chains(
+    likelihood: Likelihood,
+    prior: HuangWand,
+    draws: int,
+    warmup: int | None,
+    chains: int,
+    thin: int,
+    rng: np.random.Generator,
+    workers: int | None,
+    progress: bool | None,
+) -> ChainPosterior:
+    draws, chains = checks.count(draws, "draws", 4), checks.count(chains, "chains", 1)
+    thin, threads = checks.count(thin, "thin", 1), thread_count(workers)
+    warmup = 200 * thin if warmup is None else checks.count(warmup, "warmup", 0)
+    d, batch = likelihood.dim, likelihood.n.shape
+    if not (total := math.prod(batch) * chains):
+        raise ValueError("the batch holds no data sets")
+    advice = "call gibbs with fewer draws or chains, and a larger thin, or use empirical_bayes"
+    matrices = allocate((*batch, chains, draws, d, d), advice)
+    trace = allocate((*batch, chains, d, draws), advice)
+    model, key = hierarchy_of(likelihood, prior), new_key(rng)
+    # The chains start far apart, so that R-hat can show a failure to mix.
+    states = model.typical_state()[..., None, :] * np.exp(rng.uniform(-2, 2, (*batch, chains, d)))
+
+    tables = (
+        np.reshape(model.df, (-1, 1)),
+        model.state_df,
+        np.ascontiguousarray(model.scatter).reshape(-1, d, d),
+    )
+    arrays = (model.offsets.reshape(-1, d), model.units.reshape(-1, d), states.reshape(-1, d))
+    outputs = trace.reshape(total, d, draws), matrices.reshape(total, draws, d, d)
+    kernel, segment, width = gibbs_kernel(d, total), sweeps_in_segment(d, total), chains_in_block(d, total)
+    blocks, sweeps = range(-(-total // width)), range(warmup + draws * thin)
+    cost, cores = 20 + 1.5 * width * nanoseconds_per_draw(d), min(threads, thread_count(None))
+    with Progress(len(blocks) * len(sweeps), progress) as bar:
+        for group in batches(blocks, cost * len(sweeps) / cores, cores):
+            for span in batches(sweeps, cost * math.ceil(len(group) / cores), segment):
+                arguments = key, segment, span.start, span.stop, warmup, thin, *tables, *arrays, *outputs
+                run_blocks(kernel, group, arguments, threads, cost * len(span))
+                bar.advance(len(group) * len(span))
+    if (has_failed := ~(states > 0).all((-2, -1))).any():
+        raise ValueError(
+            f"a chain{checks.batch_item(checks.first_index(has_failed))} reached a matrix that is singular to "
+            "rounding: the columns are nearly collinear, or the prior's scale is far below that of the data"
+        )
+    method = f"Gibbs sampler, HuangWand(df={prior.df:g}) prior"
+    return ChainPosterior(
+        likelihood.observed, method, np.asarray(model.df), model.units, model.scatter, trace, matrices
+    )

@@ -1,0 +1,78 @@
+"""From data to the likelihood of the covariance alone, with the mean integrated out."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import _checks as checks
+from .._linalg import outer
+from ..distributions import InverseWishart
+from ..posterior.base import Observed
+from ..priors import NormalInverseWishart, Prior
+from ..scatter import Data, as_scatter
+
+
+class Likelihood(NamedTuple):
+    """exp(log_factor) (2 pi)^(-n d / 2) |Sigma|^(-n / 2) exp(-tr(scatter Sigma^-1) / 2)."""
+
+    scatter: np.ndarray
+    n: np.ndarray  # the rows, less one if the mean has a flat prior
+    log_factor: np.ndarray
+    observed: Observed
+
+    @property
+    def dim(self) -> int:
+        return self.scatter.shape[-1]
+
+
+def likelihood_of(data: Data, assume_centered: bool, prior: Prior | None = None) -> Likelihood:
+    """A batch of inverse-Wishart priors makes a batch of likelihoods, even from one data set."""
+    summary = as_scatter(data, assume_centered)
+    scatter, rows, mean = summary.matrix, np.asarray(summary.n, float), summary.mean
+    covariance_prior = prior.covariance if isinstance(prior, NormalInverseWishart) else prior
+    if isinstance(covariance_prior, InverseWishart):
+        shape = _joint_shape(covariance_prior, scatter)
+        scatter, rows = np.broadcast_to(scatter, shape + scatter.shape[-2:]), np.broadcast_to(rows, shape)
+    log_factor = np.zeros(rows.shape)
+    if isinstance(prior, NormalInverseWishart):
+        if mean is None:
+            raise ValueError(
+                "the mean is known to be zero here, so use InverseWishart, not NormalInverseWishart"
+            )
+        n, precision = rows, rows + prior.mean_precision
+        location = prior.loc + (rows / precision)[..., None] * (mean - prior.loc)
+        scatter = scatter + outer(
+            (mean - prior.loc) * np.sqrt(prior.mean_precision * rows / precision)[..., None]
+        )
+        log_factor = summary.dim / 2 * np.log(prior.mean_precision / precision)
+    elif mean is None:
+        n, precision, location = rows, np.full(rows.shape, np.inf), np.zeros(scatter.shape[:-1])
+    else:
+        n, precision, location = (rows - 1).clip(0), rows, np.broadcast_to(mean, scatter.shape[:-1])
+        if (n < 1e-9).any() and (is_bad := (n < 1e-9) & scatter.any((-2, -1))).any():
+            item = checks.first_index(is_bad)
+            raise ValueError(
+                f"the weights{checks.batch_item(item)} sum to {rows[item]:g}, and estimating the mean uses up one "
+                "row. Weights count rows, so do not normalise them"
+            )
+    return Likelihood(
+        scatter, np.asarray(n), log_factor, Observed(summary.names, summary.n, location, precision)
+    )
+
+
+def _joint_shape(prior: InverseWishart, scatter: np.ndarray) -> tuple[int, ...]:
+    if prior.dim != scatter.shape[-1]:
+        raise ValueError(f"the prior is for {prior.dim} columns, but the data have {scatter.shape[-1]}")
+    try:
+        return np.broadcast_shapes(prior.batch_shape, scatter.shape[:-2])
+    except ValueError:
+        raise ValueError(
+            f"the prior's batch {prior.batch_shape} does not broadcast with the data's {scatter.shape[:-2]}"
+        ) from None
+
+
+def check_prior(prior: object) -> None:
+    if not isinstance(prior, Prior):
+        hint = f"; did you mean {prior.__name__}()?" if isinstance(prior, type) else ""
+        kinds = ", ".join(kind.__name__ for kind in Prior.__args__)
+        raise TypeError(f"prior must be one of fastcov's {kinds}, not {prior!r}{hint}")

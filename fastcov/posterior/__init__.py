@@ -1,0 +1,18 @@
+"""What the methods return."""
+
+from .base import Posterior, UnreliableRunWarning
+from .chain import ChainPosterior
+from .empirical import EmpiricalBayesPosterior
+from .exact import ExactPosterior
+from .importance import ImportancePosterior
+from .summary import Summary
+
+__all__ = [
+    "ChainPosterior",
+    "EmpiricalBayesPosterior",
+    "ExactPosterior",
+    "ImportancePosterior",
+    "Posterior",
+    "Summary",
+    "UnreliableRunWarning",
+]

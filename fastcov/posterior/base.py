@@ -1,0 +1,243 @@
+"""The interface that every posterior shares."""
+
+import abc
+import itertools
+import math
+import os
+import sys
+import traceback
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _checks as checks
+from .._linalg import standardise
+from .._runtime.memory import allocate
+from .._runtime.seeds import Seed, generator
+from .quantities import Of, Quantity, quantity_named
+from .summary import Section, Summary
+
+# Draws of shape (count, *batch, d, d), and their weights unless those are equal.
+WeightedDraws = tuple[np.ndarray, np.ndarray | None]
+
+IMPROPER_PRIOR = "the log evidence exists only for a proper prior, and a Jeffreys prior is improper"
+
+
+class UnreliableRunWarning(UserWarning):
+    """A Monte Carlo run failed its diagnostics. The message says what to do."""
+
+
+class Observed(NamedTuple):
+    """What the data say apart from the covariance: mean | Sigma ~ N(location, Sigma / mean_precision)."""
+
+    names: list[str] | None
+    n: Any
+    location: np.ndarray
+    mean_precision: np.ndarray  # infinite if the mean is known
+
+
+class Posterior(abc.ABC):
+    """The posterior distribution of a covariance matrix.
+
+    `of` is "covariance", "precision", "correlation" or "partial_correlation", of shape (d, d), or "sd",
+    of shape (d,). For a batch of k data sets, every result has a leading axis of k as well.
+
+    Attributes
+    ----------
+    problems : list of str
+        Why the run cannot be trusted, and what to do. Empty if it passed its diagnostics.
+    """
+
+    def __init__(self, observed: Observed, method: str, tail_df: np.ndarray) -> None:
+        self._observed, self._method = observed, method
+        self._tail_df = tail_df  # the same moments exist as for an inverse Wishart with this df
+        self.problems: list[str] = []
+
+    @property
+    def n(self) -> Any:
+        """The number of rows of data."""
+        return self._observed.n
+
+    @property
+    def dim(self) -> int:
+        """The number of columns of data."""
+        return self._observed.location.shape[-1]
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        """(k,) for a batch of k data sets, and otherwise ()."""
+        return self._observed.location.shape[:-1]
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the columns; x0, x1, ... if the data had none."""
+        return list(self._observed.names or (f"x{column}" for column in range(self.dim)))
+
+    @property
+    def location(self) -> np.ndarray:
+        """The centre of the posterior of the mean; zero if that was assumed."""
+        if (self._observed.mean_precision == 0).any():
+            raise ValueError("the mean is unknown and there are no rows; use a NormalInverseWishart prior")
+        return self._observed.location.copy()
+
+    def mean(self, of: Of = "covariance") -> np.ndarray:
+        """The posterior mean of each entry."""
+        return self._mean(self._with_moment(of, 1))
+
+    def std(self, of: Of = "covariance") -> np.ndarray:
+        """The posterior standard deviation of each entry."""
+        return self._std(self._with_moment(of, 2))
+
+    def interval(self, level: float = 0.95, of: Of = "covariance") -> tuple[np.ndarray, np.ndarray]:
+        """The ends (low, high) of each entry's equal-tailed credible interval."""
+        low, high = self._quantiles(quantity_named(of), tail_probabilities(level))
+        return low, high
+
+    def rvs(self, size: int | tuple[int, ...] | None = None, *, rng: Seed = None) -> np.ndarray:
+        """Covariance matrices from the posterior, of shape (*size, d, d)."""
+        shape = checks.shape_of(size) + self.batch_shape
+        out = allocate((*shape, self.dim, self.dim), "lower size")
+        if out.size:
+            self._fill_draws(out.reshape(-1, *self.batch_shape, self.dim, self.dim), generator(rng))
+        return out
+
+    def predict(self, size: int | tuple[int, ...] | None = None, *, rng: Seed = None) -> np.ndarray:
+        """New rows, of shape (*size, d), each from its own draw of the mean and the covariance."""
+        location = self.location
+        out = allocate(checks.shape_of(size) + location.shape, "lower size")
+        if out.size:
+            self._fill_deviations(out.reshape(-1, *location.shape), generator(rng))
+        out *= np.sqrt(1 + 1 / self._observed.mean_precision)[..., None]
+        out += location
+        return out
+
+    @abc.abstractmethod
+    def expect(self, func: Callable[[np.ndarray], Any], *, vectorized: bool = False) -> Any:
+        """The posterior mean of ``func(covariance)``, which may be a number or an array.
+
+        `func` gets one (d, d) matrix, or if `vectorized`, which is far faster, a stack (m, d, d).
+        """
+
+    def summary(
+        self, level: float = 0.95, of: Of | Sequence[Of] = ("sd", "correlation", "covariance")
+    ) -> Summary:
+        """A labelled table of means, standard deviations and intervals, with the diagnostics."""
+        probabilities, sections, notes = tail_probabilities(level), [], self._notes()
+        for name in [of] if isinstance(of, str) else of:
+            quantity = quantity_named(name)
+            columns = self._summary_columns(quantity, probabilities)
+            if not self._has_moment(quantity, 2).all():
+                notes.append(f"With so few rows, some moments of the {name} do not exist and are left blank.")
+            entries = quantity.distinct(self.dim)
+            sections.append(
+                Section(name, entries, np.stack([column[..., *entries] for column in columns], -1))
+            )
+        title = f"{self._method}; {self._size_text()}"
+        return Summary(title, self.names, level, sections, self._diagnostics(), self.problems, notes)
+
+    def __repr__(self) -> str:
+        verdict = "; failed its diagnostics" if self.problems else ""
+        return f"<{type(self).__name__}: {self._method}; {self._size_text()}{verdict}>"
+
+    def _size_text(self) -> str:
+        if self.batch_shape:
+            return f"{math.prod(self.batch_shape)} data sets, d = {self.dim}"
+        return f"n = {self.n:.12g}, d = {self.dim}"
+
+    def _summary_columns(self, quantity: Quantity, probabilities: np.ndarray) -> list[np.ndarray]:
+        low, high = self._quantiles(quantity, probabilities)
+        moments = [
+            moment(quantity) if self._has_moment(quantity, order).all() else np.full_like(low, np.nan)
+            for order, moment in ((1, self._mean), (2, self._std))
+        ]
+        return [*moments, low, high]
+
+    def _has_moment(self, quantity: Quantity, order: int) -> np.ndarray:
+        return self._tail_df > self.dim - 1 + 2 * order * quantity.power
+
+    def _with_moment(self, of: str, order: int) -> Quantity:
+        quantity = quantity_named(of)
+        if not (exists := self._has_moment(quantity, order)).all():
+            item, excess = checks.first_index(~exists), 2 * order * quantity.power - 1
+            raise ValueError(
+                f"the posterior {'mean' if order == 1 else 'variance'} of the {of}{checks.batch_item(item)} exists "
+                f"only for posterior df > d + {excess:g} = {self.dim + excess:g}, and df is "
+                f"{self._tail_df[item]:g}; use interval(), more rows or a prior with a larger df"
+            )
+        return quantity
+
+    def _warn_of_problems(self) -> None:
+        for problem in self.problems:
+            warnings.warn(problem, UnreliableRunWarning, stacklevel=_first_frame_outside())
+
+    def _notes(self) -> list[str]:
+        return []
+
+    @abc.abstractmethod
+    def _diagnostics(self) -> dict[str, float]: ...
+
+    @abc.abstractmethod
+    def _mean(self, quantity: Quantity) -> np.ndarray: ...
+
+    @abc.abstractmethod
+    def _std(self, quantity: Quantity) -> np.ndarray: ...
+
+    @abc.abstractmethod
+    def _quantiles(self, quantity: Quantity, probabilities: np.ndarray) -> np.ndarray:
+        """One result for each of two probabilities, p and 1 - p, on a new first axis."""
+
+    @abc.abstractmethod
+    def _fill_draws(self, out: np.ndarray, rng: np.random.Generator) -> None: ...
+
+    @abc.abstractmethod
+    def _fill_deviations(self, out: np.ndarray, rng: np.random.Generator) -> None:
+        """Draws of N(0, Sigma), each with its own Sigma from the posterior."""
+
+
+def tail_probabilities(level: float) -> np.ndarray:
+    if isinstance(level, str):
+        raise TypeError(f"level must be a number such as 0.95; did you mean of={level!r}?")
+    if checks.number_above(level, "level", 0) >= 1:
+        raise ValueError(f"level must be below 1, as in 0.95, not {level}")
+    return np.array([(1 - level) / 2, (1 + level) / 2])
+
+
+def matrix_root(covariances: np.ndarray) -> np.ndarray:
+    """B with B B' = covariance. Unlike a Cholesky factor, it exists for a draw that is singular to rounding."""
+    roots, correlations = standardise(covariances)
+    values, vectors = np.linalg.eigh(correlations)
+    return roots[..., None] * vectors * np.sqrt(values.clip(0))[..., None, :]
+
+
+def average(func: Callable[[np.ndarray], Any], vectorized: bool, blocks: Iterable[WeightedDraws]) -> Any:
+    """The weighted mean of a function over blocks of draws."""
+    if not callable(func):
+        raise TypeError(f"func must be a function of a covariance matrix, not {func!r}")
+    total, total_weight = 0.0, 0.0
+    for draws, weights in blocks:
+        stack = np.array(draws, order="C").reshape(-1, *draws.shape[-2:])  # a copy, in case func changes it
+        values = checks.real_array(
+            func(stack) if vectorized else [func(draw) for draw in stack], "func's result"
+        )
+        if values.shape[:1] != stack.shape[:1]:
+            raise ValueError(
+                f"a vectorized func must return {len(stack)} values for a stack {stack.shape}, not {values.shape}"
+            )
+        if np.isnan(values).any():
+            raise ValueError(
+                f"func returned NaN for the matrix {stack[checks.first_index(np.isnan(values))[0]].tolist()}"
+            )
+        weights = np.ones(len(draws)) if weights is None else weights
+        total = total + np.einsum("m,m...", weights, values.reshape(draws.shape[:-2] + values.shape[1:]))
+        total_weight += weights.sum()
+    return checks.plain(total / total_weight)
+
+
+def _first_frame_outside() -> int:
+    """The `stacklevel` that blames the caller of the library for a warning issued by our caller."""
+    package = f"{Path(__file__).parents[1]}{os.sep}"
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    return 1 + sum(1 for _ in itertools.takewhile(lambda f: f.f_code.co_filename.startswith(package), frames))

@@ -1,0 +1,138 @@
+"""Convergence diagnostics, as defined by Vehtari et al. (2021, 2024) and as ArviZ computes them.
+
+They are written out here because every run checks itself, and ArviZ takes longer than the runs do.
+Chains are arrays of shape (..., chain, draw).
+"""
+
+import math
+
+import numpy as np
+import scipy
+
+_FIRST_LAGS = 6
+_MOST_DIRECT_LAGS = 32  # beyond this an FFT is cheaper
+_LONGEST_TAIL = 2**19
+_FLOATS_IN_CHUNK = 2**16
+
+
+def split(chains: np.ndarray) -> np.ndarray:
+    """Each chain as two halves, without the middle draw of an odd length."""
+    half = chains.shape[-1] // 2
+    return np.concatenate([chains[..., :half], chains[..., chains.shape[-1] - half :]], axis=-2)
+
+
+class SplitChains:
+    """The variances within and between half chains. It centres `halves` in place."""
+
+    def __init__(self, halves: np.ndarray) -> None:
+        *self._shape, self._chains, self._length = halves.shape
+        self._centred = halves.reshape(-1, self._chains, self._length)
+        means = self._centred.mean(-1)
+        self._centred -= means[..., None]
+        self._autocovariances = self._autocovariance(self._centred, min(_FIRST_LAGS, self._length))
+        self._within = self._autocovariances[:, 0] * self._length / (self._length - 1)
+        self._pooled = self._autocovariances[:, 0] + means.var(-1, ddof=1)
+
+    def variance(self) -> np.ndarray:
+        return self._pooled.reshape(self._shape)
+
+    def rhat(self) -> np.ndarray:
+        return np.sqrt(self._pooled / self._within).reshape(self._shape)
+
+    def ess(self) -> np.ndarray:
+        """The effective sample size of the mean. Most series need few lags, so more are added as needed."""
+        times, pending = np.empty(len(self._centred)), np.arange(len(self._centred))
+        autocovariances = self._autocovariances
+        while True:
+            correlations = 1 - (self._within[pending, None] - autocovariances) / self._pooled[pending, None]
+            times[pending], is_settled = _autocorrelation_time(correlations, self._length)
+            if not (pending := pending[~is_settled]).size:
+                break
+            lags = 3 * correlations.shape[1]
+            lags = self._length if lags > _MOST_DIRECT_LAGS else min(lags, self._length)
+            autocovariances = self._autocovariance(self._centred[pending], lags)
+        total = self._chains * self._length
+        return total / np.maximum(times, 1 / math.log10(total)).reshape(self._shape)
+
+    def _autocovariance(self, centred: np.ndarray, lags: int) -> np.ndarray:
+        n = self._length
+        if lags <= _MOST_DIRECT_LAGS:
+            sums = np.stack(
+                [np.einsum("sct,sct->s", centred[..., lag:], centred[..., : n - lag]) for lag in range(lags)],
+                -1,
+            )
+        else:
+            size = scipy.fft.next_fast_len(2 * n, real=True)
+            sums = np.fft.irfft((np.abs(np.fft.rfft(centred, size)) ** 2).sum(1), size)[:, :lags]
+        return sums / (self._chains * n)
+
+
+def _autocorrelation_time(correlations: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
+    """Geyer's initial monotone sequence, and whether it ended within the lags given."""
+    correlations[:, 0] = 1
+    most_pairs = max(1, (length - 1) // 2)
+    count = min(most_pairs, correlations.shape[1] // 2)
+    pairs = correlations[:, 0 : 2 * count : 2] + correlations[:, 1 : 2 * count : 2]
+    is_last = ~(pairs > 0)
+    is_last[:, -1] |= count == most_pairs
+    series, last = np.arange(len(pairs)), is_last.argmax(-1)
+    body = np.where(np.arange(count) < last[:, None], np.minimum.accumulate(pairs, axis=-1), 0).sum(-1)
+    end = correlations[series, 2 * last]
+    return 2 * body - 1 + np.where(pairs[series, last] >= 0, end, end.clip(0)), is_last.any(-1)
+
+
+def _rank_normalised(halves: np.ndarray) -> SplitChains:
+    flat = halves.reshape(*halves.shape[:-2], -1)
+    count = flat.shape[-1]
+    order = flat.argsort(-1)
+    ordered = np.take_along_axis(flat, order, -1)
+    scores = np.broadcast_to(
+        scipy.special.ndtri((np.arange(count) + 5 / 8) / (count + 1 / 4)), flat.shape
+    ).copy()
+    # Folding about the median makes the two middle draws equal, and equal draws share their mean rank.
+    for series in zip(
+        *np.nonzero((ordered[..., 1:] == ordered[..., :-1]).any(-1, keepdims=True)), strict=True
+    ):
+        values = ordered[series[:-1]]
+        tied = np.flatnonzero(values[1:] == values[:-1])
+        tied = np.union1d(tied, tied + 1)
+        ranks = (values.searchsorted(values[tied]) + values.searchsorted(values[tied], "right") + 1) / 2
+        scores[series[:-1]][tied] = scipy.special.ndtri((ranks - 3 / 8) / (count + 1 / 4))
+    np.put_along_axis(ordered, order, scores, -1)
+    return SplitChains(ordered.reshape(halves.shape))
+
+
+def bulk_ess_and_rhat(chains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rank-normalised effective sample size, and the larger of the bulk and tail split R-hats."""
+    halves = split(chains)
+    bulk = _rank_normalised(halves)
+    tail = _rank_normalised(np.abs(halves - np.median(halves, (-2, -1), keepdims=True)))
+    return bulk.ess(), np.maximum(bulk.rhat(), tail.rhat())
+
+
+def pareto_tail_size(draws: int) -> int:
+    """How many of the largest weights `pareto_k` needs, with the one at the cut-off."""
+    return min(draws // 5, int(3 * math.sqrt(draws)), _LONGEST_TAIL) + 1
+
+
+def pareto_k(largest_log_weights: np.ndarray) -> float:
+    """The shape of a generalised Pareto fit to the weights' tail (Zhang and Stephens 2009).
+
+    It is -inf if the weights are equal to rounding, and inf if they are too few or too unequal to fit.
+    """
+    weights = np.exp(np.sort(largest_log_weights) - largest_log_weights.max())
+    excess = weights[1:] - weights[0]
+    n = excess.size
+    if n >= 5 and excess[-1] < 1e-9:
+        return -math.inf
+    if n < 5 or (quartile := excess[int(n / 4 + 0.5) - 1]) < 1e-290:
+        return math.inf
+    points = 30 + int(math.sqrt(n))
+    grid = (1 - np.sqrt(points / (np.arange(points) + 0.5))) / (3 * quartile) + 1 / excess[-1]
+    step = max(1, _FLOATS_IN_CHUNK // n)
+    shapes = np.concatenate(
+        [np.log1p(-grid[i : i + step, None] * excess).mean(1) for i in range(0, points, step)]
+    )
+    profile = n * (np.log(-grid / shapes) - shapes - 1)
+    best = np.average(grid, weights=np.exp(profile - profile.max()))
+    return float(np.log1p(-best * excess).sum() + 10 * 0.5) / (n + 10)  # with a weak prior at 1/2

@@ -1,0 +1,211 @@
+"""Scatter: all that the Gaussian likelihood needs to know about the data."""
+
+from collections.abc import Sequence
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _checks as checks
+from ._cells import column_label, column_names, numeric_cells, refuse_cell
+from ._linalg import diagonal, standardise
+from ._moments import Moments, about_zero, merge, moments_of
+
+Data: TypeAlias = Any  # an (n, d) array or DataFrame, a (k, n, d) batch, or a Scatter
+
+_ROWS_IN_SEARCH = 2**16
+
+
+class Scatter:
+    """A scatter matrix and the number of rows behind it. ``a + b`` and ``sum(parts)`` merge them.
+
+    Use `from_data` for data whose mean is unknown. The constructor is for a known zero mean.
+
+    Parameters
+    ----------
+    matrix : array_like, shape (d, d) or (k, d, d)
+        The sum of ``y y'`` over the rows, not divided by n.
+    n : array_like
+        The number of rows.
+    names : sequence of str, optional
+        The names of the columns.
+    """
+
+    def __init__(self, matrix: ArrayLike, n: ArrayLike, *, names: Sequence[str] | None = None) -> None:
+        matrix, rows = checks.symmetric_matrices(matrix, "matrix"), checks.above(n, "n", 0, or_equal=True)
+        if matrix.ndim > 3 or rows.shape not in ((), matrix.shape[:-2]):
+            raise ValueError(
+                f"matrix must have shape (d, d) with one n, or (k, d, d) with one or k, not {matrix.shape} "
+                f"with n of shape {rows.shape}"
+            )
+        rows = np.broadcast_to(rows, matrix.shape[:-2]).copy()
+        _check_semidefinite(matrix, rows)
+        zero = np.zeros(matrix.shape[:-1])
+        self._moments = Moments(rows, zero, zero, matrix)
+        self._is_mean_known = True
+        self._names = _checked_names(names, self.dim)
+
+    @classmethod
+    def from_data(
+        cls,
+        X: Data,
+        *,
+        assume_centered: bool = False,
+        weights: ArrayLike | None = None,
+        names: Sequence[str] | None = None,
+    ) -> Self:
+        """The scatter of rows of data, about their mean or, if `assume_centered`, about zero.
+
+        Parameters
+        ----------
+        X : array_like, shape (n, d) or (k, n, d)
+            An array, DataFrame, memory map or Dask array. It is read in chunks.
+        assume_centered : bool
+            Whether the mean is known to be zero.
+        weights : array_like, shape (n,) or (k, n), optional
+            How many times each row counts. `n` becomes their sum, so do not normalise them.
+        names : sequence of str, optional
+            The names of the columns; a DataFrame's own by default.
+        """
+        if hasattr(X, "to_delayed") and hasattr(X, "chunks"):
+            return cls._from_dask(X, assume_centered, weights, names)
+        return cls._from_rows(X, assume_centered, weights, names, 0)
+
+    @classmethod
+    def _from_rows(cls, data: Data, assume_centered: bool, weights: Any, names: Any, first_row: int) -> Self:
+        cells = numeric_cells(data, column_names(data), first_row)
+        names = _checked_names(column_names(data) if names is None else names, cells.shape[-1])
+        if weights is not None:
+            weights = checks.above(weights, "weights", 0, or_equal=True)
+            if weights.shape not in (cells.shape[-2:-1], cells.shape[:-1]):
+                raise ValueError(
+                    f"weights must have one value for each row, {cells.shape[:-1]}, not {weights.shape}"
+                )
+            weights = np.broadcast_to(weights, cells.shape[:-1])
+        with np.errstate(all="ignore"):
+            moments = moments_of(cells, weights, not assume_centered)
+        if not np.isfinite(moments.matrix).all():
+            for start in range(0, cells.shape[-2], _ROWS_IN_SEARCH):
+                rows = cells[..., start : start + _ROWS_IN_SEARCH, :]
+                if (is_bad := ~np.isfinite(rows)).any():
+                    refuse_cell(index := checks.first_index(is_bad), rows[index], names, first_row + start)
+        return cls._of(moments, bool(assume_centered), names)
+
+    @classmethod
+    def _from_dask(cls, array: Any, assume_centered: bool, weights: Any, names: Any) -> Self:
+        import dask
+
+        array = array.rechunk({axis: -1 for axis in range(array.ndim) if axis != max(0, array.ndim - 2)})
+        sizes = array.chunks[max(0, array.ndim - 2)]
+        stops = np.cumsum(sizes)
+        if weights is not None and (np.isnan(stops[-1]) or np.shape(weights)[-1:] != (stops[-1],)):
+            raise ValueError(
+                f"weights must have one value for each of the {stops[-1]} rows, not {np.shape(weights)}"
+            )
+        starts = np.nan_to_num(stops - sizes).astype(int)
+        parts = [
+            dask.delayed(cls._from_rows)(
+                block,
+                assume_centered,
+                None if weights is None else np.asanyarray(weights)[..., start : start + size],
+                names,
+                start,
+            )
+            for block, start, size in zip(array.to_delayed().ravel(), starts, sizes, strict=True)
+        ]
+        while len(parts) > 1:  # a tree, so that no worker holds every part
+            parts = [dask.delayed(sum)(parts[start : start + 16]) for start in range(0, len(parts), 16)]
+        return parts[0].compute()
+
+    @classmethod
+    def _of(cls, moments: Moments, is_mean_known: bool, names: list[str] | None) -> Self:
+        self = cls.__new__(cls)
+        self._moments, self._is_mean_known, self._names = moments, is_mean_known, names
+        squares = diagonal(moments.matrix)
+        if not (
+            is_in_range := (squares == 0) | ((squares >= np.finfo(float).tiny) & (squares < np.inf))
+        ).all():
+            *item, column = checks.first_index(~is_in_range)
+            raise ValueError(
+                f"the squares of column {column_label(names, column)} of data{checks.batch_item(tuple(item))} "
+                "are outside the range of float64; change its units"
+            )
+        return self
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """The sum of the rows' outer products about the mean, or about zero if that is known."""
+        return checks.read_only(self._moments.matrix)
+
+    @property
+    def n(self) -> Any:
+        """The number of rows, or the sum of their weights; an array in a batch."""
+        n = self._moments.n
+        return checks.plain(n.astype(np.int64) if ((n == np.floor(n)) & (n < 2**53)).all() else n.copy())
+
+    @property
+    def mean(self) -> np.ndarray | None:
+        """The mean of the rows, or None if it is known to be zero."""
+        return None if self._is_mean_known else self._moments.origin + self._moments.offset
+
+    @property
+    def names(self) -> list[str] | None:
+        """The names of the columns, if they have any."""
+        return None if self._names is None else list(self._names)
+
+    @property
+    def dim(self) -> int:
+        """The number of columns."""
+        return self._moments.matrix.shape[-1]
+
+    def __add__(self, other: "Scatter") -> Self:
+        if not isinstance(other, Scatter):
+            return NotImplemented
+        if self.matrix.shape != other.matrix.shape:
+            raise ValueError(f"cannot merge scatters of shapes {self.matrix.shape} and {other.matrix.shape}")
+        if self._is_mean_known != other._is_mean_known:
+            raise ValueError(
+                "cannot merge a scatter about zero with one about its own mean; build both with the same "
+                "assume_centered"
+            )
+        if self._names and other._names and self._names != other._names:
+            raise ValueError(f"cannot merge scatters whose columns differ: {self._names} and {other._names}")
+        with np.errstate(all="ignore"):
+            merged = merge(self._moments, other._moments)
+        return self._of(merged, self._is_mean_known, self._names or other._names)
+
+    def __radd__(self, other: int) -> Self:
+        return self if isinstance(other, int) and other == 0 else NotImplemented  # `sum` starts from 0
+
+    def __repr__(self) -> str:
+        about = "zero" if self._is_mean_known else "the mean"
+        return f"<Scatter of shape {self.matrix.shape} about {about}, n={self.n}>"
+
+
+def as_scatter(data: Data, assume_centered: bool) -> Scatter:
+    if not isinstance(data, Scatter):
+        return Scatter.from_data(data, assume_centered=assume_centered)
+    if assume_centered and not data._is_mean_known:
+        return Scatter._of(about_zero(data._moments), True, data._names)
+    return data
+
+
+def _checked_names(names: Sequence[str] | None, d: int) -> list[str] | None:
+    if names is not None and (isinstance(names, str) or len(names) != d):
+        raise ValueError(f"names must list one name for each of the {d} columns, not {names!r}")
+    return None if names is None else [str(name) for name in names]
+
+
+def _check_semidefinite(matrix: np.ndarray, n: np.ndarray) -> None:
+    squares = diagonal(matrix)
+    is_bad = (squares < 0).any(-1) | ((squares == 0)[..., None] & (matrix != 0)).any((-2, -1))
+    if not is_bad.any():
+        is_bad = np.linalg.eigvalsh(standardise(matrix)[1])[..., 0] < -1e-12 * matrix.shape[-1]
+    if is_bad.any():
+        item = checks.first_index(is_bad)
+        raise ValueError(
+            f"matrix{checks.batch_item(item)} must be positive semidefinite, but it has the eigenvalue "
+            f"{np.linalg.eigvalsh(matrix[item])[0]:.3g}"
+        )
+    if (is_bad := (n == 0) & squares.any(-1)).any():
+        raise ValueError(f"n{checks.batch_item(checks.first_index(is_bad))} is 0, so matrix must be zero")
