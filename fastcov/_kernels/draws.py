@@ -18,10 +18,12 @@ from .bartlett import (
 )
 from .bits import Key, start_block
 from .compilation import BlockKernel, as_written, glue, inline
-from .memory import Grid, grid_of, new_arena, release, store_across_rows, zeros
+from .memory import Grid, grid_of, new_arena, prefetch, release, store_across_rows, zeros
 from .simd import LANES, zero_lanes
 from .transfer import entry_places, load, store_matrices
 from .triangular import gram, multiply, solve, square
+
+_ROWS_AHEAD = 256  # a round, so that the output arrives while its random numbers are made
 
 # Bound for each kernel by `draw_kernel`.
 _WIDTH = LANES
@@ -100,6 +102,8 @@ def _write_pairs(
     if symmetric:
         x = pair.gram(x)
     if row + LANES <= out.rows:
+        for line in range(4):
+            prefetch(out, 4 * (row + _ROWS_AHEAD) + line * LANES)
         store_across_rows(out, row, 0, (x[0], x[1] if symmetric else zero_lanes(LANES), x[1], x[2]))
     else:
         work[0][0, 0], work[0][0, 1], work[0][1, 1] = x

@@ -175,6 +175,19 @@ def copy(typing: Any, source: Any, start: Any, count: Any, out: Any, place: Any)
     return types.void(source, types.intp, types.intp, out, types.intp), generate
 
 
+@intrinsic
+def prefetch(typing: Any, grid: Any, index: Any) -> Any:
+    """Start fetching the cache line of a flat index, which may lie beyond the grid, to write to it."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.gep(_open(context, builder, grid, values[0]).data, [values[1]])
+        arguments = [builder.bitcast(address, cgutils.voidptr_t), *map(cgutils.int32_t, (1, 3, 1))]
+        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), arguments)
+
+    return types.void(grid, types.intp), generate
+
+
 def _floats_at(context: Any, builder: Any, kind: Any, grid: Any, index: list[Any], count: int) -> Any:
     pointer = _address(context, builder, kind, grid, index)
     return builder.bitcast(pointer, ir.VectorType(ir.DoubleType(), count).as_pointer())

@@ -1,7 +1,7 @@
 """Copies between the callers' stacks of matrices and the kernels' padded, side-by-side ones."""
 
 from .compilation import as_written, inline, subroutine
-from .memory import Arena, Grid, copy, lanes_in, part, seen_as, store_across_rows, zeros
+from .memory import Arena, Grid, copy, lanes_in, part, prefetch, seen_as, store_across_rows, zeros
 from .simd import LANES, Real, from_bits, to_bits, zero_lanes
 
 
@@ -52,6 +52,8 @@ def _store_side_by_side(matrix: Grid, places: Grid, out: Grid, first: int) -> No
 
     for start in range(0, places.size, LANES):
         k = min(start, places.size - LANES)  # the last step overlaps the one before
+        for line in range(LANES):  # the processor does not foresee writes that jump between rows
+            prefetch(out, (first + LANES) * out.columns + (start + line) * LANES)
         low = entry(k), entry(k + 1), entry(k + 2), entry(k + 3)
         store_across_rows(out, first, k, (*low, entry(k + 4), entry(k + 5), entry(k + 6), entry(k + 7)))
 

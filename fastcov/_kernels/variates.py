@@ -10,6 +10,7 @@ from .elementary import exp, log, sin_cos
 from .memory import Arena, Grid, part, seen_as, zeros
 from .simd import (
     LANES,
+    Bits,
     Mask,
     Real,
     at_most,
@@ -28,23 +29,32 @@ _ONE = np.float64(1).view(np.uint64)
 
 
 @inline
-def next_normal_pair(state: State) -> tuple[State, Real, Real]:
-    """Box-Muller. The angle is drawn in a quarter turn; two spare bits choose which quarter."""
-    state, uniform = next_uniform(state)
-    state, bits = next_bits(state)
-    radius = sqrt(-2.0 * log(uniform))
-    radius = from_bits(to_bits(radius) ^ (bits << np.uint64(63)))
+def _box_muller(log_uniform: Real, bits: Bits) -> tuple[Real, Real]:
+    """The angle is drawn in a quarter turn; two spare bits choose which quarter."""
+    radius = from_bits(to_bits(sqrt(-2.0 * log_uniform)) ^ (bits << np.uint64(63)))
     sine, cosine = sin_cos((from_bits(bits >> np.uint64(12) | _ONE) - 1.5) * (math.pi / 2))
     swap = top_bit(bits << np.uint64(62))
-    return state, radius * where(swap, sine, cosine), radius * where(swap, cosine, sine)
+    return radius * where(swap, sine, cosine), radius * where(swap, cosine, sine)
+
+
+@inline
+def next_normal_pair(state: State) -> tuple[State, Real, Real]:
+    state, uniform = next_uniform(state)
+    state, bits = next_bits(state)
+    first, second = _box_muller(log(uniform), bits)
+    return state, first, second
 
 
 @subroutine
 def fill_normal(state: State, out: Grid) -> State:
-    """Fill an even number of vectors with standard normals."""
+    """Fill an even number of vectors with standard normals, in two short passes that overlap well."""
     as_written()
     for pair in range(out.size // 2):
-        state, out[2 * pair], out[2 * pair + 1] = next_normal_pair(state)
+        state, uniform = next_uniform(state)
+        out[2 * pair] = log(uniform)
+    for pair in range(out.size // 2):
+        state, bits = next_bits(state)
+        out[2 * pair], out[2 * pair + 1] = _box_muller(out[2 * pair], bits)
     return state
 
 

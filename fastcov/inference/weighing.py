@@ -114,8 +114,8 @@ def _chunk_records(
     for first in range(0, len(blocks), sampler.chunk_size):
         rest, record = blocks[first : first + sampler.chunk_size], sampler.empty_record()
         while rest:
-            # A short first step sets the threshold, so that the others report few of their weights.
-            step = 8 * tail.size // sampler.block_size + 1 if tail.threshold == -np.inf else len(rest)
+            # Steps start short and raise the threshold, so that each reports few of its weights.
+            step = max(4 * tail.size // sampler.block_size + 1, 8 * rest.start)
             records, largest = sampler.weigh(rest[:step], draws, tail.threshold, threads)
             merge_records(records, record)
             tail.add(largest)

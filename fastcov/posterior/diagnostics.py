@@ -9,8 +9,10 @@ import math
 import numpy as np
 import scipy
 
-_FIRST_LAGS = 6
-_MOST_DIRECT_LAGS = 32  # beyond this an FFT is cheaper
+from .._kernels.autocovariance import add_lagged_products
+
+_FIRST_LAGS = 16
+_MOST_DIRECT_LAGS = 512  # beyond this an FFT is cheaper
 _LONGEST_TAIL = 2**19
 _FLOATS_IN_CHUNK = 2**16
 
@@ -26,7 +28,7 @@ class SplitChains:
 
     def __init__(self, halves: np.ndarray) -> None:
         *self._shape, self._chains, self._length = halves.shape
-        self._centred = halves.reshape(-1, self._chains, self._length)
+        self._centred = np.ascontiguousarray(halves).reshape(-1, self._chains, self._length)
         means = self._centred.mean(-1)
         self._centred -= means[..., None]
         self._autocovariances = self._autocovariance(self._centred, min(_FIRST_LAGS, self._length))
@@ -57,10 +59,8 @@ class SplitChains:
     def _autocovariance(self, centred: np.ndarray, lags: int) -> np.ndarray:
         n = self._length
         if lags <= _MOST_DIRECT_LAGS:
-            sums = np.stack(
-                [np.einsum("sct,sct->s", centred[..., lag:], centred[..., : n - lag]) for lag in range(lags)],
-                -1,
-            )
+            sums = np.zeros((len(centred), lags))
+            add_lagged_products(centred, sums)
         else:
             size = scipy.fft.next_fast_len(2 * n, real=True)
             sums = np.fft.irfft((np.abs(np.fft.rfft(centred, size)) ** 2).sum(1), size)[:, :lags]
