@@ -1,0 +1,9 @@
+"""Plots of posteriors. Each function draws on `ax`, or on a new figure, and returns the axes."""
+
+from ._common import COLOURS
+from ._density import density
+from ._diagnostics import traces, weights
+from ._ellipse import ellipse
+from ._entries import correlations, intervals
+
+__all__ = ["COLOURS", "correlations", "density", "ellipse", "intervals", "traces", "weights"]

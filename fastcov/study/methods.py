@@ -1,0 +1,153 @@
+"""The methods under comparison, each as a function from a batch of data sets to estimates and intervals."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import sklearn
+from sklearn.covariance import ledoit_wolf
+
+import fastcov as fc
+
+from .design import HALF_T_DFS, HALF_T_SCALE, LEVEL, PRIORS, SWEEPS, Scenario
+
+DRAWS_IN_REPLICATES = 10_000
+_WARMUP = 200
+_FLOATS_IN_SLICE = 2**23
+# Of 999 draws, the 25th and the 975th enclose exactly 95% on average.
+_DRAWS_FOR_INTERVAL = 999
+
+
+class Estimates(NamedTuple):
+    """A method's answers for k data sets."""
+
+    matrices: np.ndarray  # (k, d, d)
+    # (k, 2, 2): the (low, high) ends for (Sigma_11, Sigma_12); NaN for a data set that got no interval.
+    ends: np.ndarray | None = None
+    unreliable: bool = False  # whether any run failed its diagnostics
+
+
+Method: TypeAlias = Callable[[np.ndarray, np.random.Generator], Estimates]
+
+MLE, LEDOIT_WOLF = "MLE", "Ledoit-Wolf"
+JEFFREYS, INDEPENDENCE_JEFFREYS = "Jeffreys", "Independence Jeffreys"
+DEFAULT_GIBBS, FIXED_PRIOR = "Gibbs, default prior", "Conjugate IW(d+2, I)"
+
+
+def classroom_methods(monte_carlo: dict[str, int]) -> dict[str, Method]:
+    """The six methods at d = 2, with so many Monte Carlo draws from each named prior, and their rivals."""
+    return {
+        MLE: _mle,
+        **{f"Conjugate ({name})": partial(_conjugate, prior) for name, prior in PRIORS.items()},
+        "Conjugate (a), MAP": partial(_map, PRIORS["a"]),
+        **_JEFFREYS_METHODS,
+        **{
+            f"Monte Carlo ({name}), m={draws}": partial(_monte_carlo, PRIORS[name], draws)
+            for name, draws in monte_carlo.items()
+        },
+        **{
+            f"Gibbs, nu={df}, A={HALF_T_SCALE}": partial(_gibbs, fc.HuangWand(df, HALF_T_SCALE), 1)
+            for df in HALF_T_DFS
+        },
+        DEFAULT_GIBBS: partial(_gibbs, fc.HuangWand(), 1),
+        "EB sample, best nu": partial(_empirical_bayes, "sample", None),
+        "EB sample, nu=5": partial(_empirical_bayes, "sample", 5),
+        "EB diagonal": partial(_empirical_bayes, "diagonal", None),
+        LEDOIT_WOLF: _ledoit_wolf,
+    }
+
+
+def methods_for(scenario: Scenario) -> dict[str, Method]:
+    """The methods that are run on every replicate of a scenario."""
+    if scenario.family == "classroom":
+        return classroom_methods({"a": DRAWS_IN_REPLICATES})
+    d = scenario.d
+    return {
+        MLE: _mle,
+        FIXED_PRIOR: partial(_conjugate, fc.InverseWishart(d + 2, np.eye(d))),
+        # The posterior means under these priors need n > d + 1.
+        **(_JEFFREYS_METHODS if scenario.n > d + 1 else {}),
+        # The chains mix more slowly as d grows.
+        DEFAULT_GIBBS: partial(_gibbs, fc.HuangWand(), 2 + d // 10),
+        **{
+            f"EB {target.replace('_', ' ')}": partial(_empirical_bayes, target, None)
+            for target in ("identity", "diagonal", "constant_correlation")
+        },
+        LEDOIT_WOLF: _ledoit_wolf,
+    }
+
+
+def _mle(data: np.ndarray, rng: np.random.Generator) -> Estimates:
+    return Estimates(fc.mle(data, assume_centered=True))
+
+
+def _ledoit_wolf(data: np.ndarray, rng: np.random.Generator) -> Estimates:
+    with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
+        return Estimates(np.stack([ledoit_wolf(rows, assume_centered=True)[0] for rows in data]))
+
+
+def _conjugate(prior: Any, data: np.ndarray, rng: np.random.Generator) -> Estimates:
+    return _summarised(fc.conjugate(data, prior, assume_centered=True))
+
+
+def _map(prior: Any, data: np.ndarray, rng: np.random.Generator) -> Estimates:
+    return Estimates(fc.conjugate(data, prior, assume_centered=True).mode())
+
+
+def _monte_carlo(prior: Any, draws: int, data: np.ndarray, rng: np.random.Generator) -> Estimates:
+    options: dict[str, Any] = {
+        "draws": draws,
+        "proposal": "prior",
+        "assume_centered": True,
+        "progress": False,
+    }
+    return _joined([_summarised(fc.importance(rows, prior, rng=rng, **options)) for rows in data])
+
+
+def _gibbs(prior: fc.HuangWand, thin: int, data: np.ndarray, rng: np.random.Generator) -> Estimates:
+    step, parts = max(1, _FLOATS_IN_SLICE // (SWEEPS * data.shape[-1] ** 2)), []
+    for start in range(0, len(data), step):
+        scatter = fc.Scatter.from_data(data[start : start + step], assume_centered=True)
+        post = fc.gibbs(
+            scatter, prior, draws=SWEEPS, chains=1, thin=thin, warmup=_WARMUP, rng=rng, progress=False
+        )
+        # post.interval() would sort the draws of every entry, for the sake of two.
+        parts.append(Estimates(post.mean(), _ends_of_draws(post.draws[:, 0]), bool(post.problems)))
+    return _joined(parts)
+
+
+def _empirical_bayes(target: Any, df: float | None, data: np.ndarray, rng: np.random.Generator) -> Estimates:
+    post = fc.empirical_bayes(data, target=target, df=df, assume_centered=True)
+    if df is not None:
+        return _summarised(post)
+    # post.interval() does a quadrature for each distinct df, too slow for thousands of them. Instead, draw
+    # the leading 2 x 2 block, which is an inverse Wishart with d - 2 fewer degrees of freedom.
+    mean, has_width, ends = post.mean(), ~post.at_boundary, np.full((len(data), 2, 2), np.nan)
+    if has_width.any():
+        block_df = (post.df + post.n - post.dim + 2)[has_width]
+        block = fc.InverseWishart(block_df, (block_df - 3)[:, None, None] * mean[has_width, :2, :2])
+        ends[has_width] = _ends_of_draws(block.rvs(_DRAWS_FOR_INTERVAL, rng=rng).swapaxes(0, 1))
+    return Estimates(mean, ends)
+
+
+def _summarised(post: fc.Posterior) -> Estimates:
+    ends = np.stack([end[..., 0, :2] for end in post.interval(LEVEL)], axis=-2)
+    return Estimates(post.mean().reshape(-1, post.dim, post.dim), ends.reshape(-1, 2, 2), bool(post.problems))
+
+
+def _ends_of_draws(draws: np.ndarray) -> np.ndarray:
+    """From draws of shape (k, m, d, d)."""
+    tails = (1 - LEVEL) / 2, (1 + LEVEL) / 2
+    return np.quantile(draws[..., 0, :2], tails, axis=1, method="weibull").swapaxes(0, 1)
+
+
+def _joined(parts: list[Estimates]) -> Estimates:
+    matrices, ends, verdicts = zip(*parts, strict=True)
+    return Estimates(np.concatenate(matrices), np.concatenate(ends), any(verdicts))
+
+
+_JEFFREYS_METHODS: dict[str, Method] = {
+    JEFFREYS: partial(_conjugate, fc.Jeffreys()),
+    INDEPENDENCE_JEFFREYS: partial(_conjugate, fc.IndependenceJeffreys()),
+}
