@@ -37,7 +37,7 @@ def numeric_cells(data: Any, names: Sequence[str] | None, first_row: int) -> np.
         refuse_cell(index, values.reshape(shape)[index], names, first_row)
 
     if np.ma.isMaskedArray(data) and np.ma.is_masked(data):
-        refuse(data.mask, np.broadcast_to(np.nan, cells.shape))
+        refuse(np.ma.getmaskarray(data), np.broadcast_to(np.nan, cells.shape))
     if cells.dtype.kind == "c" and cells.size:
         refuse(cells.imag != 0, cells)
     if cells.dtype.kind not in "biuf":

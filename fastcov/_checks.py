@@ -95,7 +95,8 @@ def refuse_entries(flags: np.ndarray, matrices: np.ndarray, name: str, fault: st
         *item, i, j = index = first_index(flags)
         mirror = f" and entry [{j}, {i}] is {matrices[*item, j, i]:g}" if fault == "symmetric" else ""
         raise ValueError(
-            f"{name}{batch_item(tuple(item))} must be {fault}, but entry [{i}, {j}] is {matrices[index]:g}{mirror}"
+            f"{name}{batch_item(tuple(item))} must be {fault}, "
+            f"but entry [{i}, {j}] is {matrices[index]:g}{mirror}"
         )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ._kernels.moments import ROWS_IN_BLOCK, moments_kernel
 from ._linalg import outer, per_matrix
+from ._runtime.memory import kernel_input
 from ._runtime.threads import run_blocks, thread_count
 
 _CELLS_IN_CHUNK = 2**16  # NumPy's temporaries stay in the cache
@@ -47,7 +48,7 @@ def moments_of(cells: np.ndarray, weights: np.ndarray | None, centre: bool) -> M
     for start in range(0, n, step):
         chunk = cells[..., start : start + step, :]
         if use_kernel:
-            part = _by_kernel(np.require(chunk, np.float64, "CAWE"), centre)
+            part = _by_kernel(kernel_input(chunk), centre)
         else:
             part = _by_blas(chunk, None if weights is None else weights[..., start : start + step], centre)
         total = part if total is None else merge(total, part)

@@ -127,8 +127,8 @@ class Scatter:
         ).all():
             *item, column = checks.first_index(~is_in_range)
             raise ValueError(
-                f"the squares of column {column_label(names, column)} of data{checks.batch_item(tuple(item))} "
-                "are outside the range of float64; change its units"
+                f"the squares of column {column_label(names, column)} of data"
+                f"{checks.batch_item(tuple(item))} are outside the range of float64; change its units"
             )
         return self
 

@@ -10,7 +10,7 @@ from typing import Any
 import numba
 from llvmlite import binding
 from numba import prange
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
 
 # fastmath is set, and not left to its default, because a callee without it inherits its caller's flags.
 _OPTIONS = {"error_model": "numpy", "fastmath": False, "nogil": True}
@@ -38,6 +38,21 @@ def glue(function: Callable[..., Any]) -> Callable[..., Any]:
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
     """A loop that kernels call. Not callable from Python."""
     return numba.njit(forceinline=False, **_OPTIONS, **_NO_WRAPPERS)(function)
+
+
+def by_type(choose: Callable[..., Any]) -> Callable[..., Any]:
+    """An inline step whose code `choose` picks, at compile time, from the types of its arguments."""
+    overload(choose, jit_options={"forceinline": True, **_OPTIONS}, strict=False)(choose)
+    return choose
+
+
+def embeddable(function: Callable[..., Any], *, allocates: bool = False) -> Callable[..., Any]:
+    """A public function for users' own compiled code. It takes many signatures, so it is not cached.
+
+    Without Numba's memory runtime, it and its callees count no references, which would cost more than a
+    2 x 2 draw. The compiler then also refuses any allocation.
+    """
+    return numba.njit(forceinline=True, no_cfunc_wrapper=True, _nrt=allocates, **_OPTIONS)(function)
 
 
 @intrinsic

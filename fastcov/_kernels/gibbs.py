@@ -62,8 +62,8 @@ def _run_chains(
     stop: int,
     warmup: int,
     thin: int,
-    df: np.ndarray,
     state_df: float,
+    df: np.ndarray,
     scatters: np.ndarray,
     offsets: np.ndarray,
     units: np.ndarray,
@@ -71,18 +71,25 @@ def _run_chains(
     trace: np.ndarray,
     draws: np.ndarray,
 ) -> None:
-    """Run sweeps start to stop, from states (chain, d) and back into it. `start` begins a segment.
+    """Run sweeps start to stop, from `states` and back into it. `start` begins a segment.
 
-    Kept sweeps go to trace (chain, d, draw) and draws (chain, draw, d, d). The chains are dealt evenly and
-    in order to the data sets in df, scatters, offsets and units. A chain that fails ends in NaN.
+    A row of `states` is a chain's b, then the sum of its b since the last kept sweep. At a kept sweep, the
+    start of that row goes to trace (chain, d or 2d, draw) and the matrix to draws (chain, draw, d, d).
+    The chains are dealt evenly and in order to the data sets in df, scatters, offsets and units.
+    A chain that fails ends in NaN.
     """
     as_written()
     arena, zero = new_arena(), zero_lanes(_WIDTH)
-    total, d, kept = trace.shape
+    total, kept, d, _ = draws.shape
     repeats = total // scatters.shape[0]
     noise = new_noise(arena, segment_size, d, 2 * d, zero)
+    state_and_sum = zeros(arena, 1, 2 * d, zero)
+    traced, sums = part(state_and_sum, 0, 1, trace.shape[1]), part(state_and_sum, d, 1, d)
     chains = _Chains(
-        square(arena, d, zero), zeros(arena, 1, d, zero), zeros(arena, 1, d, zero), zeros(arena, 1, d, zero)
+        square(arena, d, zero),
+        zeros(arena, 1, d, zero),
+        zeros(arena, 1, d, zero),
+        part(state_and_sum, 0, 1, d),
     )
     work = square(arena, d, zero), square(arena, d, zero), square(arena, d, zero), square(arena, d, zero)
     places, lane_df = entry_places(arena, work[0], d, True), zeros(arena, 1, 1, zero)
@@ -93,7 +100,13 @@ def _run_chains(
         load(grid_of(units), chain, repeats, d, chains.units)
         load(grid_of(df), chain, repeats, 1, lane_df)
         # Spare lanes copy this block's own chains, since another thread may be writing the others.
-        load(part(grid_of(states), chain * d, min(_WIDTH, total - chain), d), 0, 1, d, chains.state)
+        load(
+            part(grid_of(states), chain * 2 * d, min(_WIDTH, total - chain), 2 * d),
+            0,
+            1,
+            2 * d,
+            state_and_sum,
+        )
         for step in range(segment_size):
             set_df(noise, step, d, lane_df[0], True)
             for k in range(d):
@@ -104,12 +117,17 @@ def _run_chains(
             for step in range(min(segment_size, stop - begin)):
                 keep = begin + step + 1 == warmup + (draw + 1) * thin
                 _sweep(noise, step, chains, keep, work)
+                if thin > 1 and begin + step >= warmup:
+                    for k in range(d):
+                        sums[k] += chains.state[k]
                 if keep:
-                    store(chains.state, part(grid_of(trace), draw, total, d * kept), chain, kept)
+                    store(traced, part(grid_of(trace), draw, total, traced.size * kept), chain, kept)
+                    for k in range(d):
+                        sums[k] = zero
                     out = part(grid_of(draws), draw * d * d, total, kept * d * d)
                     store_matrices(work[0], d, True, places, out, chain)
                     draw += 1
-        store(chains.state, grid_of(states), chain, 1)
+        store(state_and_sum, grid_of(states), chain, 1)
     release(arena)
 
 

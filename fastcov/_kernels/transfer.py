@@ -7,7 +7,7 @@ from .simd import LANES, Real, from_bits, to_bits, zero_lanes
 
 @subroutine
 def load(source: Grid, first: int, repeats: int, d: int, out: Grid) -> None:
-    """Lane l of `out` gets row (first + l) // repeats of `source`, counted cyclically, as rows of length d."""
+    """Lane l of `out` gets row (first + l) // repeats of `source`, counted cyclically, in rows of d."""
     as_written()
     width, floats, rows = lanes_in(out), seen_as(out, 0.0), source.columns // d
     item, repeat = first // repeats % source.rows, first % repeats

@@ -37,14 +37,6 @@ def _box_muller(log_uniform: Real, bits: Bits) -> tuple[Real, Real]:
     return radius * where(swap, sine, cosine), radius * where(swap, cosine, sine)
 
 
-@inline
-def next_normal_pair(state: State) -> tuple[State, Real, Real]:
-    state, uniform = next_uniform(state)
-    state, bits = next_bits(state)
-    first, second = _box_muller(log(uniform), bits)
-    return state, first, second
-
-
 @subroutine
 def fill_normal(state: State, out: Grid) -> State:
     """Fill an even number of vectors with standard normals, in two short passes that overlap well."""
@@ -95,10 +87,9 @@ def accepts(normal: Real, uniform: Real, centre: Real, spread: Real) -> Mask:
 
 
 @inline
-def boost(state: State, chi: Real, power: Real) -> tuple[State, Real]:
+def boost(chi: Real, uniform: Real, power: Real) -> Real:
     """Gamma(a) is Gamma(a + 1) U^(1/a). Taken in logs, since U^(1/a) is often below 1e-308."""
-    state, uniform = next_uniform(state)
-    return state, chi * exp(power * log(uniform))
+    return chi * exp(power * log(uniform))
 
 
 # The rows of a chi table: the constants of each variate, then room for the candidates and the doubtful ones.
@@ -145,7 +136,8 @@ def fill_chi(state: State, table: Grid, out: Grid) -> State:
         state = _repair(state, table, doubtful, seen_as(out, 0.0))
     for i in range(out.size):
         if false_lanes(table[_POWER, i] <= 0.0):
-            state, out[i] = boost(state, out[i], table[_POWER, i])
+            state, uniform = next_uniform(state)
+            out[i] = boost(out[i], uniform, table[_POWER, i])
     return state
 
 
@@ -164,7 +156,9 @@ def _repair(state: State, table: Grid, count: int, out: Grid) -> State:
         normal = table[_DOUBTFUL + _NORMAL, i]
         accepted = accepts(normal, table[_DOUBTFUL + _UNIFORM, i], centre, spread)
         while false_lanes(accepted):
-            state, fresh, _ = next_normal_pair(state)
+            state, uniform = next_uniform(state)
+            state, bits = next_bits(state)
+            fresh = _box_muller(log(uniform), bits)[0]
             state, uniform = next_uniform(state)
             normal = where(accepted, normal, fresh)
             accepted |= accepts(fresh, uniform, centre, spread)

@@ -1,4 +1,4 @@
-"""Refusing a result that cannot fit, before the operating system promises memory it does not have."""
+"""Arrays for the kernels: inputs in one standard form, and outputs that are sure to fit in memory."""
 
 import functools
 import math
@@ -18,7 +18,7 @@ def _physical_bytes() -> float:
 
 
 def allocate(shape: tuple[int, ...], advice: str) -> np.ndarray:
-    """An empty float64 array."""
+    """An empty float64 array. NumPy alone would succeed, on memory that the system only promises."""
     needed = 8 * math.prod(shape)
     if needed > _physical_bytes():
         raise TooLargeError(
@@ -26,3 +26,8 @@ def allocate(shape: tuple[int, ...], advice: str) -> np.ndarray:
             f"has {_physical_bytes() / 1e9:.1f} GB; {advice}"
         )
     return np.empty(shape)
+
+
+def kernel_input(array: np.ndarray) -> np.ndarray:
+    """Float64, C-ordered, aligned and writable, copied only if need be: any other form would compile anew."""
+    return np.require(array, np.float64, ("C", "A", "W", "E"))

@@ -37,5 +37,6 @@ class Progress:
         now, share = time.monotonic(), self._done / self._total
         self._drawn, self._next_draw = True, now + _REDRAW_SECONDS
         elapsed, bar = now - self._start, "#" * int(share * _BAR_WIDTH)
-        line = f"fastcov [{bar:<{_BAR_WIDTH}}] {share:4.0%}  {elapsed:.0f} s, {elapsed / share - elapsed:.0f} s left"
+        left = elapsed / share - elapsed
+        line = f"fastcov [{bar:<{_BAR_WIDTH}}] {share:4.0%}  {elapsed:.0f} s, {left:.0f} s left"
         print(f"\r{line:<72}", end=end, file=sys.stderr, flush=True)

@@ -9,6 +9,7 @@ import multiprocessing
 import numbers
 import os
 import threading
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -65,10 +66,10 @@ def run_blocks(
             list(pool.map(lambda first, last: serial(first, last, *arguments), bounds, bounds[1:]))
 
 
-def batches(span: range, nanoseconds: float, multiple: int = 1) -> list[range]:
+def batches(span: range, nanoseconds: float, multiple: int = 1) -> Iterator[range]:
     """Cut a range of steps, each of about so many nanoseconds, into pieces that end soon."""
     size = max(1, int(_NANOSECONDS_IN_BATCH / (nanoseconds * multiple))) * multiple
-    return [span[start : start + size] for start in range(0, len(span), size)]
+    return (span[start : start + size] for start in range(0, len(span), size))
 
 
 def run_in_batches(

@@ -15,7 +15,7 @@ from .._kernels.bartlett import group_width, nanoseconds_per_draw
 from .._kernels.density import density_kernel
 from .._kernels.draws import draw_kernel, draws_in_block
 from .._linalg import half_dfs, log_det, log_multigamma
-from .._runtime.memory import allocate
+from .._runtime.memory import allocate, kernel_input
 from .._runtime.seeds import Seed, new_key
 from .._runtime.threads import run_in_batches, thread_count
 
@@ -142,7 +142,8 @@ class MatrixDistribution(abc.ABC):
             shape = np.broadcast_shapes(points.shape[:-2], self.batch_shape)
         except ValueError:
             raise ValueError(
-                f"the leading axes of x, {points.shape[:-2]}, do not broadcast with the batch, {self.batch_shape}"
+                f"the leading axes of x, {points.shape[:-2]}, "
+                f"do not broadcast with the batch, {self.batch_shape}"
             ) from None
         result = allocate(shape, "evaluate fewer matrices at a time")
         if result.size:
@@ -219,7 +220,7 @@ class MatrixDistribution(abc.ABC):
         workers: int | None = None,
         cholesky: bool = False,
     ) -> Iterator[np.ndarray]:
-        """The draws of ``rvs(size)``, bit for bit, in arrays of `block_size` draws (by default about 8 MB)."""
+        """The draws of ``rvs(size)``, bit for bit, in arrays of `block_size` draws (by default 8 MB)."""
         member = (*self.batch_shape, self.dim, self.dim)
         size, key, threads = checks.count(size, "size", 0), new_key(rng), thread_count(workers)
         if block_size is None:
@@ -246,7 +247,7 @@ class MatrixDistribution(abc.ABC):
         cholesky: bool,
         block_size: int = 0,
     ) -> None:
-        """Write the draws of `key` that follow the first `skipped`. Each block of draws has its own stream."""
+        """Write the draws of `key` that follow the first `skipped`. Each block has its own stream."""
         if out.size == 0:
             return
         d = self.dim
@@ -266,14 +267,14 @@ class MatrixDistribution(abc.ABC):
 
 
 def _cycle(array: np.ndarray, shape: tuple[int, ...], core_axes: int) -> np.ndarray:
-    """The shortest stack of items that, repeated in order, equals `array` broadcast to the leading `shape`."""
+    """The shortest stack that, repeated in order, equals `array` broadcast to the leading `shape`."""
     leading, core = array.shape[:-core_axes], array.shape[-core_axes:]
     while leading[:1] == (1,):
         leading = leading[1:]
     varying = shape[len(shape) - len(leading) :]
     if leading != varying:
         array = np.broadcast_to(array.reshape(leading + core), varying + core)
-    return np.require(array.reshape(-1, *core), requirements="CAW")
+    return kernel_input(array.reshape(-1, *core))
 
 
 def _check_out(out: Any, member: tuple[int, ...], size: Any) -> None:

@@ -48,8 +48,9 @@ def refuse_constant_columns(likelihood: Likelihood, method: str) -> None:
     if is_constant.any():
         item = checks.first_index(is_constant)[:-1]
         columns = np.flatnonzero(is_constant[item])
+        subject = "column" if columns.size == 1 else "each of columns"
         raise ValueError(
-            f"{'column' if columns.size == 1 else 'each of columns'} {_listed(likelihood, columns)} of the data"
+            f"{subject} {_listed(likelihood, columns)} of the data"
             f"{checks.batch_item(item)} is constant, and {method} cannot estimate a variance of zero; "
             f"drop it, or {_PROPER_PRIOR}"
         )
@@ -72,9 +73,9 @@ def collinear_error(
     likelihood: Likelihood, item: tuple[int, ...], columns: np.ndarray, consequence: str
 ) -> ValueError:
     return ValueError(
-        f"columns {_listed(likelihood, columns)} of the data{checks.batch_item(item)} are collinear (one duplicates "
-        f"or is a linear combination of others), so the scatter matrix is singular and {consequence}; "
-        f"drop the redundant columns, or {_PROPER_PRIOR}"
+        f"columns {_listed(likelihood, columns)} of the data{checks.batch_item(item)} are collinear "
+        "(one duplicates or is a linear combination of others), so the scatter matrix is singular and "
+        f"{consequence}; drop the redundant columns, or {_PROPER_PRIOR}"
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from .. import _checks as checks
 from .._kernels.bartlett import nanoseconds_per_draw
 from .._kernels.gibbs import chains_in_block, gibbs_kernel, sweeps_in_segment
-from .._runtime.memory import allocate
+from .._runtime.memory import allocate, kernel_input
 from .._runtime.progress import Progress
 from .._runtime.seeds import Seed, generator, new_key
 from .._runtime.threads import batches, run_blocks, thread_count
@@ -46,7 +46,8 @@ def gibbs(
         The sweeps to discard first; by default 200 times `thin`.
     chains : int
     thin : int
-        Keep one sweep in so many, to run longer in the same memory.
+        Keep one sweep in so many, to run longer in the same memory. The others are kept only as a
+        summary: ``mean()`` and `mcse` rest on every sweep.
     assume_centered : bool
         Whether the mean is known to be zero.
     rng : optional
@@ -85,33 +86,51 @@ def run_chains(
         raise ValueError("the batch holds no data sets")
     advice = "call gibbs with fewer draws or chains, and a larger thin, or use empirical_bayes"
     matrices = allocate((*batch, chains, draws, d, d), advice)
-    trace = allocate((*batch, chains, d, draws), advice)
+    trace = allocate((*batch, chains, d if thin == 1 else 2 * d, draws), advice)
     model, key = hierarchy_of(likelihood, prior), new_key(rng)
     # The chains start far apart, so that R-hat can show a failure to mix.
-    states = model.typical_state()[..., None, :] * np.exp(rng.uniform(-2, 2, (*batch, chains, d)))
+    states = np.zeros((*batch, chains, 2 * d))
+    states[..., :d] = model.typical_state()[..., None, :] * np.exp(rng.uniform(-2, 2, (*batch, chains, d)))
 
-    tables = (
-        np.reshape(model.df, (-1, 1)),
-        model.state_df,
-        np.ascontiguousarray(model.scatter).reshape(-1, d, d),
-    )
-    arrays = (model.offsets.reshape(-1, d), model.units.reshape(-1, d), states.reshape(-1, d))
-    outputs = trace.reshape(total, d, draws), matrices.reshape(total, draws, d, d)
+    tables = [
+        kernel_input(np.reshape(table, (total // chains, -1)))
+        for table in (model.df, model.scatter, model.offsets, model.units)
+    ]
+    outputs = states.reshape(total, -1), trace.reshape(total, -1, draws), matrices.reshape(total, draws, d, d)
     kernel, segment, width = gibbs_kernel(d, total), sweeps_in_segment(d, total), chains_in_block(d, total)
     blocks, sweeps = range(-(-total // width)), range(warmup + draws * thin)
     cost, cores = 20 + 1.5 * width * nanoseconds_per_draw(d), min(threads, thread_count(None))
     with Progress(len(blocks) * len(sweeps), progress) as bar:
         for group in batches(blocks, cost * len(sweeps) / cores, cores):
             for span in batches(sweeps, cost * math.ceil(len(group) / cores), segment):
-                arguments = key, segment, span.start, span.stop, warmup, thin, *tables, *arrays, *outputs
+                arguments = (
+                    key,
+                    segment,
+                    span.start,
+                    span.stop,
+                    warmup,
+                    thin,
+                    model.state_df,
+                    *tables,
+                    *outputs,
+                )
                 run_blocks(kernel, group, arguments, threads, cost * len(span))
                 bar.advance(len(group) * len(span))
-    if (has_failed := ~(states > 0).all((-2, -1))).any():
+    if (has_failed := ~(states[..., :d] > 0).all((-2, -1))).any():
         raise ValueError(
-            f"a chain{checks.batch_item(checks.first_index(has_failed))} reached a matrix that is singular to "
-            "rounding: the columns are nearly collinear, or the prior's scale is far below that of the data"
+            f"a chain{checks.batch_item(checks.first_index(has_failed))} reached a matrix that is singular "
+            "to rounding: the columns are nearly collinear, or the prior's scale is far too small"
         )
     method = f"Gibbs sampler, HuangWand(df={prior.df:g}) prior"
+    kept_states = trace[..., :d, :]
+    mean_states = kept_states if thin == 1 else trace[..., d:, :] / thin
     return ChainPosterior(
-        likelihood.observed, method, np.asarray(model.df), model.units, model.scatter, trace, matrices
+        likelihood.observed,
+        method,
+        np.asarray(model.df),
+        model.units,
+        model.scatter,
+        kept_states,
+        mean_states,
+        matrices,
     )

@@ -11,7 +11,7 @@ from .likelihood import Likelihood
 
 
 class Hierarchy(NamedTuple):
-    """Sigma | b ~ IW(df, scatter + diag b) and b_k | Sigma = chi2(state_df) / (P_kk + offsets_k), in `units`."""
+    """In `units`: Sigma | b ~ IW(df, scatter + diag b); b_k | Sigma = chi2(state_df) / (P_kk + offset_k)."""
 
     df: np.ndarray
     state_df: float

@@ -120,7 +120,7 @@ def _chosen_proposal(proposal: object, prior: Prior, d: int) -> InverseWishart:
 
 
 def _adapted(target: Target, guess: InverseWishart, rng: np.random.Generator) -> InverseWishart:
-    """The inverse Wishart nearest to the posterior, by matching E[P] and E[log |P|] on pilot runs; then widened."""
+    """The inverse Wishart that matches the posterior's E[P] and E[log |P|] in pilot runs, then widened."""
     d = guess.dim
     pilot = min(max(2000, 30 * d * d), _FLOATS_IN_PILOT // d**2)
     for _ in range(_PILOT_ROUNDS if target.power and pilot > d * d else 0):
@@ -163,8 +163,11 @@ def _is_accurate(centre: np.ndarray, rtol: float, sums: WeightedSums) -> bool:
 
 
 def _judge(posterior: ImportancePosterior, target: Target, proposal: InverseWishart, kind: str) -> None:
-    ess, draws, k, d = posterior.ess, posterior.n_draws, posterior.pareto_k, posterior.dim
-    state = f"{draws:,} draws are worth {ess:.1f} (wanted: {_SMALLEST_ESS}), and Pareto k is {k:.2f} (wanted: under {_LARGEST_PARETO_K})"
+    ess, draws, k = posterior.ess, posterior.n_draws, posterior.pareto_k
+    state = (
+        f"the ESS of {draws:,} draws is {ess:.1f} (wanted: {_SMALLEST_ESS}), "
+        f"and Pareto k is {k:.2f} (wanted: under {_LARGEST_PARETO_K})"
+    )
     # A heavy tail among weights that are nearly equal does no harm.
     is_poor = ess < _SMALLEST_ESS or (k > _LARGEST_PARETO_K and ess < 0.9 * draws)
     if kind == "adaptive":

@@ -52,8 +52,8 @@ def likelihood_of(data: Data, assume_centered: bool, prior: Prior | None = None)
         if (n < 1e-9).any() and (is_bad := (n < 1e-9) & scatter.any((-2, -1))).any():
             item = checks.first_index(is_bad)
             raise ValueError(
-                f"the weights{checks.batch_item(item)} sum to {rows[item]:g}, and estimating the mean uses up one "
-                "row. Weights count rows, so do not normalise them"
+                f"the weights{checks.batch_item(item)} sum to {rows[item]:g}, and estimating the mean uses "
+                "up one row. Weights count rows, so do not normalise them"
             )
     return Likelihood(
         scatter, np.asarray(n), log_factor, Observed(summary.names, summary.n, location, precision)

@@ -15,6 +15,7 @@ from .._kernels.importance import importance_block_size, importance_kernel
 from .._kernels.logsumexp import NO_SHIFT, merge_records, record_size
 from .._linalg import log_det
 from .._runtime.executors import in_order
+from .._runtime.memory import kernel_input
 from .._runtime.progress import Progress
 from .._runtime.threads import run_blocks, thread_count
 from ..distributions import InverseWishart
@@ -76,9 +77,7 @@ class FusedSampler:
         records, sizes = np.empty((len(blocks), self.empty_record().size)), np.empty(len(blocks), np.int64)
         tails, target = np.empty((len(blocks), self.block_size)), self._target
         # Arrays that came to a worker by pickle may be read-only, which would be a second signature.
-        key, offsets, matrices = (
-            np.require(a, requirements="CAW") for a in (self._key, target.offsets, self._matrices)
-        )
+        key, offsets, matrices = self._key.copy(), kernel_input(target.offsets), kernel_input(self._matrices)
         shapes = self.proposal.df, target.df - self.proposal.df, target.power
         arguments = key, blocks.start, draws, *shapes, offsets, matrices, threshold, records, tails, sizes
         cost = self.block_size * nanoseconds_per_draw(self._dim)
@@ -105,7 +104,7 @@ def _upper_root(matrix: np.ndarray) -> np.ndarray:
         return np.linalg.cholesky(matrix, upper=True)
     except np.linalg.LinAlgError:
         values, vectors = np.linalg.eigh(matrix)
-        return np.linalg.qr(np.sqrt(values.clip(0))[:, None] * vectors.T, mode="r")
+        return np.linalg.qr(np.sqrt(values.clip(0))[:, None] * vectors.T).R
 
 
 def _chunk_records(

@@ -163,8 +163,8 @@ class Posterior(abc.ABC):
         if not (exists := self._has_moment(quantity, order)).all():
             item, excess = checks.first_index(~exists), 2 * order * quantity.power - 1
             raise ValueError(
-                f"the posterior {'mean' if order == 1 else 'variance'} of the {of}{checks.batch_item(item)} exists "
-                f"only for posterior df > d + {excess:g} = {self.dim + excess:g}, and df is "
+                f"the posterior {'mean' if order == 1 else 'variance'} of the {of}{checks.batch_item(item)} "
+                f"exists only for posterior df > d + {excess:g} = {self.dim + excess:g}, and df is "
                 f"{self._tail_df[item]:g}; use interval(), more rows or a prior with a larger df"
             )
         return quantity
@@ -206,7 +206,7 @@ def tail_probabilities(level: float) -> np.ndarray:
 
 
 def matrix_root(covariances: np.ndarray) -> np.ndarray:
-    """B with B B' = covariance. Unlike a Cholesky factor, it exists for a draw that is singular to rounding."""
+    """B with B B' = covariance. Unlike a Cholesky factor, it exists for a draw singular to rounding."""
     roots, correlations = standardise(covariances)
     values, vectors = np.linalg.eigh(correlations)
     return roots[..., None] * vectors * np.sqrt(values.clip(0))[..., None, :]
@@ -224,7 +224,8 @@ def average(func: Callable[[np.ndarray], Any], vectorized: bool, blocks: Iterabl
         )
         if values.shape[:1] != stack.shape[:1]:
             raise ValueError(
-                f"a vectorized func must return {len(stack)} values for a stack {stack.shape}, not {values.shape}"
+                f"a vectorized func must return {len(stack)} values for a stack {stack.shape}, "
+                f"not {values.shape}"
             )
         if np.isnan(values).any():
             raise ValueError(

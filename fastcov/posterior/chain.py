@@ -38,15 +38,21 @@ class ChainPosterior(SampledPosterior):
         df: np.ndarray,
         units: np.ndarray,
         scatter: np.ndarray,
-        trace: np.ndarray,
+        states: np.ndarray,
+        mean_states: np.ndarray,
         draws: np.ndarray,
     ) -> None:
-        """`scatter` and the states in `trace`, of shape (*batch, chain, d, draw), are in `units`."""
+        """`scatter` and the states, of shape (*batch, chain, d, draw), are in `units`.
+
+        `mean_states` averages each kept state with those that were thinned out before it.
+        """
         super().__init__(observed, method, df, units)
-        self._scatter, self._trace, self._draws = scatter, trace, draws
-        state = SplitChains(split(trace.swapaxes(-3, -2)))
-        self._state_ess, self._state_variance = state.ess(), state.variance()
-        self._check_mixing(self._state_ess.min(-1), state.rhat().max(-1))
+        self._scatter, self._states, self._draws = scatter, states, draws
+        self._mean_state = mean_states.mean((-3, -1))
+        kept = SplitChains(split(states.swapaxes(-3, -2)))
+        means = kept if mean_states is states else SplitChains(split(mean_states.swapaxes(-3, -2)))
+        self._state_ess, self._state_mcse = kept.ess, np.sqrt(means.variance / means.ess)
+        self._check_mixing(kept.ess.min(-1), kept.rhat.max(-1))
 
     @property
     def draws(self) -> np.ndarray:
@@ -56,8 +62,7 @@ class ChainPosterior(SampledPosterior):
     @property
     def mcse(self) -> np.ndarray:
         self._with_moment("covariance", 1)
-        error = np.sqrt(self._state_variance / self._state_ess) * self._units**2
-        return diagonal_matrix(error) / (self._excess_df - 1)
+        return diagonal_matrix(self._state_mcse * self._units**2) / (self._excess_df - 1)
 
     @property
     def ess(self) -> np.ndarray:
@@ -93,7 +98,7 @@ class ChainPosterior(SampledPosterior):
         return per_matrix(self._tail_df - self.dim)
 
     def _mean_scale(self) -> np.ndarray:
-        return self._scatter + diagonal_matrix(self._trace.mean((-3, -1)))
+        return self._scatter + diagonal_matrix(self._mean_state)
 
     def _mean(self, quantity: Quantity) -> np.ndarray:
         if quantity.name != "covariance":
@@ -104,7 +109,7 @@ class ChainPosterior(SampledPosterior):
         if quantity.name != "covariance":
             return super()._std(quantity)
         scale = self._mean_scale()
-        deviations = self._trace - self._trace.mean((-3, -1), keepdims=True)
+        deviations = self._states - self._mean_state[..., None, :, None]
         state_covariance = (deviations @ deviations.mT).mean(-3) / deviations.shape[-1]
         state_variance = diagonal_matrix(diagonal(state_covariance))
         within = entry_variance(
@@ -119,9 +124,9 @@ class ChainPosterior(SampledPosterior):
             item = checks.first_index(is_poor)
             others = f" and {is_poor.sum() - 1} more" if is_poor.sum() > 1 else ""
             self.problems.append(
-                f"The chains{checks.batch_item(item)}{others} are too short to trust: their effective sample size "
-                f"is {ess[item]:.0f} (wanted: {SMALLEST_ESS}) and their R-hat is {rhat[item]:.3f} (wanted: under "
-                f"{_LARGEST_RHAT}). Call gibbs with more draws, or with a larger thin if memory is short."
+                f"The chains{checks.batch_item(item)}{others} are too short to trust: their ESS is "
+                f"{ess[item]:.0f} (wanted: {SMALLEST_ESS}) and their R-hat is {rhat[item]:.3f} (wanted: "
+                f"under {_LARGEST_RHAT}). Call gibbs with more draws, or with a larger thin."
             )
 
     def _diagnostics(self) -> dict[str, float]:

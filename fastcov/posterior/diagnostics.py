@@ -4,6 +4,7 @@ They are written out here because every run checks itself, and ArviZ takes longe
 Chains are arrays of shape (..., chain, draw).
 """
 
+import functools
 import math
 
 import numpy as np
@@ -35,12 +36,15 @@ class SplitChains:
         self._within = self._autocovariances[:, 0] * self._length / (self._length - 1)
         self._pooled = self._autocovariances[:, 0] + means.var(-1, ddof=1)
 
+    @property
     def variance(self) -> np.ndarray:
         return self._pooled.reshape(self._shape)
 
+    @property
     def rhat(self) -> np.ndarray:
         return np.sqrt(self._pooled / self._within).reshape(self._shape)
 
+    @functools.cached_property
     def ess(self) -> np.ndarray:
         """The effective sample size of the mean. Most series need few lags, so more are added as needed."""
         times, pending = np.empty(len(self._centred)), np.arange(len(self._centred))
@@ -107,7 +111,7 @@ def bulk_ess_and_rhat(chains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     halves = split(chains)
     bulk = _rank_normalised(halves)
     tail = _rank_normalised(np.abs(halves - np.median(halves, (-2, -1), keepdims=True)))
-    return bulk.ess(), np.maximum(bulk.rhat(), tail.rhat())
+    return bulk.ess, np.maximum(bulk.rhat, tail.rhat)
 
 
 def pareto_tail_size(draws: int) -> int:

@@ -46,7 +46,7 @@ class EmpiricalBayesPosterior(ExactPosterior):
         df: np.ndarray,
         shrinkage: np.ndarray,
     ) -> None:
-        """Where df is infinite, `distribution` holds a stand-in with every moment, which is never reported."""
+        """Where df is infinite, `distribution` holds a stand-in with every moment, never reported."""
         super().__init__(observed, method, distribution, evidence)
         self._is_point = np.isinf(df)
         self.target, self.df, self.shrinkage = (

@@ -36,7 +36,7 @@ class ExactPosterior(Posterior):
 
     @functools.cached_property
     def log_evidence(self) -> Any:
-        """The log density of the data under the prior; with a flat prior on the mean, of its n - 1 contrasts."""
+        """The log density of the data; with a flat prior on the mean, that of its n - 1 contrasts."""
         if self._evidence is None:
             raise ValueError(IMPROPER_PRIOR)
         return checks.plain(self._evidence())
@@ -125,7 +125,7 @@ class ExactPosterior(Posterior):
         leading: tuple[int, ...],
         on_diagonal: float,
     ) -> np.ndarray:
-        """evaluate(m, rho) for each 2 x 2 block of the covariance or, where that is meant, of the precision."""
+        """evaluate(m, rho) for each 2 x 2 block of the covariance or of the precision, as is meant."""
         if quantity.name in ("covariance", "correlation"):
             dfs, rho = self._tail_df - self.dim + 2, correlation(self._scale)
         else:
@@ -150,7 +150,7 @@ class ExactPosterior(Posterior):
 
 
 def _relative_std_of_sd(shape: np.ndarray) -> np.ndarray:
-    """The coefficient of variation of the root of an inverse gamma, by its series where the closed form cancels."""
+    """The coefficient of variation of the root of an inverse gamma, by a series at large shapes."""
     x = shape - 1
     closed_form = scipy.special.poch(x + 0.5, 0.5) ** 2 / x - 1
     return np.sqrt(np.where(x < 100, closed_form, np.expm1(1 / (4 * x) - 1 / (96 * x**3))))

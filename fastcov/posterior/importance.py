@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from .._checks import read_only
 from .._linalg import outer
 from .._runtime.seeds import generator
 from ..distributions import InverseWishart
@@ -102,6 +103,14 @@ class ImportancePosterior(SampledPosterior):
     def expect(self, func: Callable[[np.ndarray], Any], *, vectorized: bool = False) -> Any:
         return average(func, vectorized, self._replay(self.n_draws, _NEGLIGIBLE_WEIGHT))
 
+    def weighted_draws(self) -> tuple[np.ndarray, np.ndarray]:
+        """The sample behind the summaries: draws (m, d, d) and weights (m,) that sum to 1.
+
+        Draws of negligible weight are left out. So are others, at random and without bias, beyond 64 MB.
+        """
+        draws, weights = self._weighted_sample
+        return read_only(draws), read_only(weights)
+
     def interval(
         self, level: float = 0.95, of: Of = "covariance", *, all_draws: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -147,7 +156,7 @@ class ImportancePosterior(SampledPosterior):
         return max(_SMALLEST_SAMPLE, _FLOATS_IN_SAMPLE // self.dim**2)
 
     @functools.cached_property
-    def _weighted_sample(self) -> WeightedDraws:
+    def _weighted_sample(self) -> tuple[np.ndarray, np.ndarray]:
         # Draws beyond those worth `_capacity` independent ones would add little to so small a sample.
         count = min(self.n_draws, math.ceil(self._capacity * self.n_draws / self.ess))
         floor = count / self._capacity if count > self._capacity else _NEGLIGIBLE_WEIGHT
@@ -159,8 +168,7 @@ class ImportancePosterior(SampledPosterior):
 
     def _streamed_quantiles(self, quantity: Quantity, probabilities: np.ndarray) -> np.ndarray:
         """The small sample brackets each quantile; a histogram of all draws within the bracket places it."""
-        draws, weights = self._sample()
-        assert weights is not None
+        draws, weights = self._weighted_sample
         margin = 8 * np.sqrt(probabilities * (1 - probabilities) * (weights**2).sum())
         brackets = np.concatenate([probabilities - margin, probabilities + margin]).clip(0, 1)
         starts, stops = np.split(quantiles(self._distinct_entries(quantity, draws), weights, brackets), 2)

@@ -1,7 +1,7 @@
 """The quantities that a posterior reports, as functions of a covariance matrix."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,7 +20,7 @@ class Quantity(NamedTuple):
     def unit(self, column_units: np.ndarray) -> np.ndarray:
         return outer(column_units**self.power) if self.is_matrix else column_units
 
-    def distinct(self, d: int) -> tuple[np.ndarray, ...]:
+    def distinct(self, d: int) -> tuple[Any, ...]:
         """The indices of the entries that are neither mirror images nor always 1."""
         return np.triu_indices(d, 0 if self.power else 1) if self.is_matrix else (np.arange(d),)
 

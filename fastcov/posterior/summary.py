@@ -30,7 +30,7 @@ class Summary:
     notes: list[str]
 
     def to_pandas(self) -> Any:
-        """A DataFrame of mean, std, low and high, indexed by quantity, row and column (and item, in a batch)."""
+        """A DataFrame of mean, std, low and high, by quantity, row and column (and item, in a batch)."""
         try:
             import pandas as pd
         except ImportError:

@@ -1,0 +1,107 @@
+"""One random number at a time, from a stream that makes them in vectors, or from a NumPy Generator."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numba import from_dtype, types
+from numba.core.errors import TypingError
+
+from .bits import State, next_uniform, start_block
+from .compilation import as_written, by_type, inline, subroutine
+from .memory import Grid, grid_of, part, seen_as
+from .simd import LANES, from_bits, to_bits, zero_lanes
+from .variates import accepts, boost, chi_candidate, chi_constants, fill_normal, surely_accepts
+
+Source: TypeAlias = Any  # a stream or a numpy.random.Generator
+
+# A stream is one record of floats: the generator's state, two stocks, and how many are left in each.
+_STOCK = 128
+_NORMALS = 4 * LANES
+_UNIFORMS = _NORMALS + _STOCK
+_NORMALS_LEFT = _UNIFORMS + _STOCK
+_UNIFORMS_LEFT = _NORMALS_LEFT + 1
+STREAM = np.dtype([("fastcov_stream", np.float64, (_UNIFORMS_LEFT + 1,))])
+
+
+@inline
+def _save(state: State, vectors: Grid) -> None:
+    vectors[0], vectors[1] = from_bits(state[0]), from_bits(state[1])
+    vectors[2], vectors[3] = from_bits(state[2]), from_bits(state[3])
+
+
+@inline
+def seed_stream(floats: Grid, seed: np.uint64, index: np.uint64) -> None:
+    half = np.uint64(32)
+    _save(start_block((seed, seed >> half, index, index >> half), 0), seen_as(floats, zero_lanes(LANES)))
+    floats[_NORMALS_LEFT] = floats[_UNIFORMS_LEFT] = 0.0
+
+
+@subroutine
+def _restock(floats: Grid, start: int) -> None:
+    as_written()
+    vectors = seen_as(floats, zero_lanes(LANES))
+    state = to_bits(vectors[0]), to_bits(vectors[1]), to_bits(vectors[2]), to_bits(vectors[3])
+    stock = part(vectors, start // LANES, 1, _STOCK // LANES)
+    if start == _NORMALS:
+        state = fill_normal(state, stock)
+    else:
+        for i in range(stock.size):
+            state, stock[i] = next_uniform(state)
+    _save(state, vectors)
+
+
+@inline
+def _take(floats: Grid, start: int, counter: int) -> float:
+    left: Any = np.int64(to_bits(floats[counter]))
+    if left == 0:
+        _restock(floats, start)
+        left = _STOCK
+    floats[counter] = from_bits(left - 1)
+    return floats[start + left - 1]
+
+
+def _is_generator(kind: Any) -> bool:
+    return isinstance(kind, types.NumPyRandomGeneratorType)
+
+
+@by_type
+def open_source(source: Any) -> Any:
+    """What `normal`, `uniform` and `chi` take: a stream's floats, which need no reference count."""
+    if _is_generator(source):
+        return lambda source: source
+    if getattr(source, "dtype", None) != from_dtype(STREAM) or not isinstance(source, types.Array):
+        raise TypingError(f"state must come from fastcov.jit.stream or be a NumPy Generator, not {source}")
+    return lambda source: seen_as(grid_of(source), 0.0)
+
+
+@by_type
+def normal(source: Any) -> Any:
+    if _is_generator(source):
+        return lambda source: source.standard_normal()
+    return lambda source: _take(source, _NORMALS, _NORMALS_LEFT)
+
+
+@by_type
+def uniform(source: Any) -> Any:
+    """In (0, 1]."""
+    if _is_generator(source):
+        return lambda source: 1.0 - source.random()
+    return lambda source: _take(source, _UNIFORMS, _UNIFORMS_LEFT)
+
+
+@subroutine
+def _accepted_normal(source: Source, x: float, u: float, centre: float, spread: float) -> float:
+    as_written()
+    while not accepts(x, u, centre, spread):
+        x, u = normal(source), uniform(source)
+    return x
+
+
+@inline
+def chi(source: Source, df: float) -> float:
+    centre, spread, power = chi_constants(df)
+    x, u = normal(source), uniform(source)
+    if not surely_accepts(x, u, spread):
+        x = _accepted_normal(source, x, u, centre, spread)
+    value = chi_candidate(x, centre, spread)
+    return boost(value, uniform(source), power) if df < 2.0 else value

@@ -1,0 +1,131 @@
+"""Streams and random draws."""
+
+import functools
+import math
+
+import numpy as np
+
+from .._kernels import pair
+from .._kernels import stream as scalar
+from .._kernels.bartlett import diagonal_df
+from .._kernels.compilation import embeddable, inline
+from .._kernels.in_place import draw_factor, has_shape, square_factor
+from .._kernels.stream import STREAM, Source, chi, open_source, seed_stream
+from .status import (
+    BAD_NUMBER,
+    BAD_SHAPE,
+    OK,
+    all_between,
+    factor_status,
+    is_between,
+    parameter_status,
+    require_output,
+)
+
+
+@functools.partial(embeddable, allocates=True)
+def stream(seed: int, index: int) -> np.ndarray:
+    """A new random stream. Each pair of 64-bit integers gives an independent one.
+
+    Give each thread or task its own, with the task's number as `index`; then results do not depend on
+    the number of threads. A stream is a small array, so it can be copied and pickled.
+    """
+    state = np.zeros(1, STREAM)
+    reseed(state, seed, index)
+    return state
+
+
+@embeddable
+def reseed(state: np.ndarray, seed: int, index: int) -> None:
+    """Make `state` the same as ``stream(seed, index)``, without allocating."""
+    # The shifts refuse floats, which would be truncated and so collide.
+    seed_stream(open_source(state), np.uint64(seed << 0), np.uint64(index << 0))
+
+
+@embeddable
+def uniform(state: Source) -> float:
+    """A uniform number in (0, 1]."""
+    return scalar.uniform(open_source(state))
+
+
+@embeddable
+def normal(state: Source) -> float:
+    """A standard normal number."""
+    return scalar.normal(open_source(state))
+
+
+@embeddable
+def gamma(state: Source, shape: float) -> tuple[float, int]:
+    """A gamma number of scale 1, and the status."""
+    if not is_between(0, 2.0 * shape):
+        return math.nan, BAD_NUMBER
+    root = chi(open_source(state), 2.0 * shape)
+    return 0.5 * root * root, OK
+
+
+@embeddable
+def multivariate_normal(
+    state: Source, mean: np.ndarray, covariance_cholesky: np.ndarray, out: np.ndarray
+) -> int:
+    """Write a draw of N(mean, L L') to the vector `out`, which may be `mean` itself."""
+    require_output(out)
+    d, source = len(out), open_source(state)
+    status = factor_status(covariance_cholesky, d) if len(mean) == d else BAD_SHAPE
+    if status != OK:
+        return status
+    if not all_between(-math.inf, mean):
+        return BAD_NUMBER
+    for i in range(d):
+        out[i] = mean[i]
+    for j in range(d):
+        z = scalar.normal(source)
+        for i in range(j, d):
+            out[i] += covariance_cholesky[i, j] * z
+    return OK
+
+
+@inline
+def _draw(
+    state: Source, df: float, scale: np.ndarray, inverse: bool, symmetric: bool, out: np.ndarray
+) -> int:
+    require_output(out)
+    d, source = len(out), open_source(state)
+    status = parameter_status(df, scale, d) if has_shape(out, d) else BAD_SHAPE
+    if status != OK:
+        return status
+    if d == 2:
+        first, last = chi(source, diagonal_df(df, 2, 0, inverse)), chi(source, diagonal_df(df, 2, 1, inverse))
+        bartlett = first, scalar.normal(source), last
+        upper = np.float64(scale[0, 0]), np.float64(scale[1, 0]), np.float64(scale[1, 1])
+        x = pair.solve(bartlett, upper) if inverse else pair.multiply(bartlett, upper)
+        out[0, 0], out[1, 0], out[1, 1] = pair.gram(x) if symmetric else x
+        out[0, 1] = out[1, 0] if symmetric else 0.0
+    else:
+        draw_factor(source, df, scale, inverse, out)
+        if symmetric:
+            square_factor(out)
+    return OK
+
+
+@embeddable
+def invwishart(state: Source, df: float, scale_cholesky: np.ndarray, out: np.ndarray) -> int:
+    """Write an inverse-Wishart draw to `out`, which may be `scale_cholesky` itself."""
+    return _draw(state, np.float64(df), scale_cholesky, True, True, out)
+
+
+@embeddable
+def invwishart_cholesky(state: Source, df: float, scale_cholesky: np.ndarray, out: np.ndarray) -> int:
+    """Write the Cholesky factor of the draw that `invwishart` would make."""
+    return _draw(state, np.float64(df), scale_cholesky, True, False, out)
+
+
+@embeddable
+def wishart(state: Source, df: float, scale_cholesky: np.ndarray, out: np.ndarray) -> int:
+    """Write a Wishart draw to `out`, which may be `scale_cholesky` itself."""
+    return _draw(state, np.float64(df), scale_cholesky, False, True, out)
+
+
+@embeddable
+def wishart_cholesky(state: Source, df: float, scale_cholesky: np.ndarray, out: np.ndarray) -> int:
+    """Write the Cholesky factor of the draw that `wishart` would make."""
+    return _draw(state, np.float64(df), scale_cholesky, False, False, out)

@@ -1,0 +1,72 @@
+"""Statuses, and the checks behind them. An exception would vanish inside ``prange``."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core.errors import TypingError
+
+from .._checks import SYMMETRY_TOLERANCE
+from .._kernels.compilation import by_type, inline
+from .._kernels.in_place import has_shape, is_factor, is_symmetric
+
+OK, BAD_SHAPE, BAD_NUMBER, BAD_FACTOR, BAD_MATRIX, NOT_POSITIVE_DEFINITE = range(6)
+
+_MEANINGS = {
+    OK: "no fault",
+    BAD_SHAPE: "the arrays do not all have the same size d",
+    BAD_NUMBER: "a number is not finite or is out of range; df must exceed d - 1",
+    BAD_FACTOR: "a Cholesky factor is not finite and lower triangular with a positive diagonal",
+    BAD_MATRIX: "a matrix is not finite and symmetric",
+    NOT_POSITIVE_DEFINITE: "a matrix is not positive definite",
+}
+
+
+def explain(status: int) -> str:
+    """What a status means. For use from Python."""
+    return _MEANINGS[status]
+
+
+@by_type
+def require_output(array: Any) -> Any:
+    """A compile-time check: writing to an array of another type would round the result in silence."""
+    if not (isinstance(array, types.Array) and array.dtype == types.float64 and array.mutable):
+        raise TypingError(f"an output of fastcov.jit must be a writable float64 array, not {array}")
+    return lambda array: None
+
+
+@inline
+def is_between(low: float, value: float) -> bool:
+    """Between `low` and infinity, both excluded."""
+    return (low < value) & (value < math.inf)
+
+
+@inline
+def all_between(low: float, vector: np.ndarray) -> bool:
+    is_valid = True
+    for i in range(len(vector)):
+        is_valid &= is_between(low, vector[i])
+    return is_valid
+
+
+@inline
+def factor_status(factor: np.ndarray, d: int) -> int:
+    if not has_shape(factor, d):
+        return BAD_SHAPE
+    return OK if is_factor(factor) else BAD_FACTOR
+
+
+@inline
+def matrix_status(matrix: np.ndarray, out: np.ndarray) -> int:
+    """Of a symmetric matrix, and of the output or workspace that goes with it."""
+    require_output(out)
+    if not (has_shape(matrix, len(out)) and has_shape(out, len(out))):
+        return BAD_SHAPE
+    return OK if is_symmetric(matrix, SYMMETRY_TOLERANCE) else BAD_MATRIX
+
+
+@inline
+def parameter_status(df: float, scale_cholesky: np.ndarray, d: int) -> int:
+    status = factor_status(scale_cholesky, d)
+    return BAD_NUMBER if status == OK and not is_between(d - 1, df) else status

@@ -1,0 +1,130 @@
+"""Cholesky factors, running scatter matrices and posterior updates."""
+
+import math
+
+import numpy as np
+
+from .._kernels.compilation import embeddable, inline
+from .._kernels.in_place import copy_lower, draw_factor, factorise, has_shape, invert_factor, square_factor
+from .._kernels.stream import Source, chi, open_source
+from .status import (
+    BAD_NUMBER,
+    BAD_SHAPE,
+    NOT_POSITIVE_DEFINITE,
+    OK,
+    all_between,
+    is_between,
+    matrix_status,
+    require_output,
+)
+
+
+@embeddable
+def cholesky(matrix: np.ndarray, out: np.ndarray) -> int:
+    """Write the lower Cholesky factor of a matrix to `out`, which may be the matrix itself."""
+    status = matrix_status(matrix, out)
+    if status != OK:
+        return status
+    copy_lower(matrix, out)
+    return OK if factorise(out) else NOT_POSITIVE_DEFINITE
+
+
+@inline
+def _row_status(scatter: np.ndarray, row: np.ndarray, weight: float) -> int:
+    require_output(scatter)
+    if not has_shape(scatter, len(row)):
+        return BAD_SHAPE
+    return OK if all_between(-math.inf, row) and is_between(-math.inf, weight) else BAD_NUMBER
+
+
+@embeddable
+def scatter_update(scatter: np.ndarray, row: np.ndarray, weight: float = 1.0) -> int:
+    """Add ``weight * row row'`` to a scatter about zero. A weight of -1 takes a row out again."""
+    status = _row_status(scatter, row, weight)
+    if status != OK:
+        return status
+    for i in range(len(row)):
+        for j in range(len(row)):
+            scatter[i, j] += weight * (np.float64(row[i]) * row[j])
+    return OK
+
+
+@embeddable
+def scatter_update_about_mean(
+    scatter: np.ndarray, mean: np.ndarray, n: float, row: np.ndarray, weight: float = 1.0
+) -> tuple[float, int]:
+    """Add a row to the mean of n rows and to their scatter about it (Welford). Returns (new n, status)."""
+    require_output(mean)
+    total = np.float64(n) + weight
+    status = _row_status(scatter, row, weight) if len(mean) == len(row) else BAD_SHAPE
+    if status != OK:
+        return np.float64(n), status
+    if not (n >= 0 and is_between(0, total)):
+        return np.float64(n), BAD_NUMBER
+    for i in range(len(row)):
+        for j in range(len(row)):
+            scatter[i, j] += weight * n / total * ((row[i] - mean[i]) * (row[j] - mean[j]))
+    for i in range(len(row)):
+        mean[i] += weight / total * (row[i] - mean[i])
+    return total, OK
+
+
+@embeddable
+def conjugate_update(
+    df: float, scale: np.ndarray, scatter: np.ndarray, n: float, out: np.ndarray
+) -> tuple[float, int]:
+    """Update the prior InverseWishart(df, scale) with the scatter of n rows about a known mean.
+
+    Writes the Cholesky factor of the posterior's scale to `out`, and returns its df and the status. The
+    independence Jeffreys prior is df = 0 with a scale of zeros.
+    """
+    status = matrix_status(scale, out) or matrix_status(scatter, out)
+    if status != OK:
+        return math.nan, status
+    if not (n >= 0 and is_between(len(out) - 1, df + n)):
+        return math.nan, BAD_NUMBER
+    for i in range(len(out)):
+        for j in range(i + 1):
+            out[i, j] = np.float64(scale[i, j]) + scatter[i, j]
+    return np.float64(df) + n, OK if factorise(out) else NOT_POSITIVE_DEFINITE
+
+
+@embeddable
+def gibbs_sweep(
+    state: Source,
+    scatter: np.ndarray,
+    n: float,
+    df: float,
+    scale: np.ndarray,
+    a: np.ndarray,
+    out: np.ndarray,
+    work: np.ndarray,
+) -> int:
+    """One sweep under HuangWand(df, scale), for the scatter of n rows about a known mean.
+
+    Draws the covariance given `a` into `out`, then `a` given the covariance, in place. `scale` and `a` are
+    vectors; ``1 / scale**2`` is a good start for `a`. `work` is a separate (d, d) array.
+    """
+    require_output(a)
+    require_output(work)
+    d, source = len(out), open_source(state)
+    status = matrix_status(scatter, out) if len(a) == len(scale) == d and has_shape(work, d) else BAD_SHAPE
+    if status != OK:
+        return status
+    if not (0 <= n < math.inf and is_between(0, df) and all_between(0, scale) and all_between(0, a)):
+        return BAD_NUMBER
+    copy_lower(scatter, work)
+    for k in range(d):
+        work[k, k] += 2 * df / a[k]
+    if not factorise(work):
+        return NOT_POSITIVE_DEFINITE
+    draw_factor(source, np.float64(df) + d + n - 1, work, True, out)
+    copy_lower(out, work)
+    invert_factor(work)
+    for k in range(d):
+        precision = 0.0
+        for i in range(k, d):
+            precision += work[i, k] ** 2
+        a[k] = 2 * (df * precision + 1 / np.float64(scale[k]) ** 2) / chi(source, np.float64(df) + d) ** 2
+    square_factor(out)
+    return OK

@@ -1,0 +1,96 @@
+"""Inputs and statistical assertions that many tests share."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+from scipy import stats
+
+P = np.array([[4.0, 1.5], [1.5, 2.0]])
+X0 = np.array([[1.0, 0.3], [0.3, 2.0]])
+QUANTITIES = ["covariance", "precision", "correlation", "partial_correlation", "sd"]
+
+# The chance that one correct check fails. Seeds are fixed, but the bits differ between processors.
+ALPHA = 1e-6
+Z = 5.0
+
+
+def random_scale(d, seed=0):
+    """Positive definite and far from diagonal, so that a transposed factor shows."""
+    rng = np.random.default_rng([seed, d])
+    root = (rng.normal(size=(d, d + 3)) + 0.7 * rng.normal(size=d + 3)) * rng.uniform(0.5, 2, (d, 1))
+    return root @ root.T / (d + 3)
+
+
+def random_rows(n, d, seed=0):
+    return np.random.default_rng([seed, n]).multivariate_normal(np.arange(d) + 3.0, random_scale(d, seed), n)
+
+
+def assert_distributed(sample, distribution):
+    assert stats.kstest(np.ravel(sample), distribution.cdf).pvalue > ALPHA
+
+
+def assert_within_error(estimate, truth, error, slack=1e-9):
+    excess = np.abs(np.subtract(estimate, truth)) - Z * np.asarray(error) - slack * np.abs(truth)
+    assert np.all(excess <= 0), f"{estimate} is not within {Z} x {error} of {truth}"
+
+
+def assert_mean(sample, truth):
+    """Of independent draws on the first axis."""
+    assert_within_error(sample.mean(0), truth, sample.std(0) / np.sqrt(len(sample)))
+
+
+def _assert_bartlett(factors, dfs):
+    """Independent chi variates on the diagonal, and standard normals below it."""
+    pivots = stats.chi2.cdf(factors.diagonal(0, 1, 2) ** 2, dfs)
+    for pooled in pivots, pivots[:, 0], pivots[:, -1]:
+        assert_distributed(pooled, stats.uniform())
+    assert_within_error(pivots.mean(0), 0.5, (12 * len(factors)) ** -0.5)
+    if len(dfs) > 1:
+        below = factors[:, *np.tril_indices(len(dfs), -1)]
+        assert_distributed(below.ravel()[:: 1 + below.size // 400_000], stats.norm())
+        assert_distributed((below**2).sum(1), stats.chi2(below.shape[1]))
+
+
+def _pivots(draws, scale):
+    """The Cholesky factors of the whitened draws, and their relative size in one direction."""
+    whitener, direction = np.linalg.inv(np.linalg.cholesky(scale)), np.cos(np.arange(len(scale)))
+    sizes = direction @ draws @ direction / (direction @ scale @ direction)
+    return np.linalg.cholesky(whitener @ draws @ whitener.T), sizes
+
+
+def assert_wishart(draws, df, scale):
+    factors, sizes = _pivots(draws, scale)
+    _assert_bartlett(factors, df - np.arange(len(scale)))
+    assert_distributed(sizes, stats.chi2(df))
+
+
+def assert_inverse_wishart(draws, df, scale):
+    factors, sizes = _pivots(draws, scale)
+    _assert_bartlett(np.linalg.inv(factors), df - np.arange(len(scale))[::-1])
+    assert_distributed(1 / sizes, stats.chi2(df - len(scale) + 1))
+
+
+def derived(draws, of):
+    """A quantity of each draw, computed without the library."""
+    matrices = np.linalg.inv(draws) if of in ("precision", "partial_correlation") else draws
+    sds = np.sqrt(matrices.diagonal(0, -2, -1))
+    correlations = matrices / sds[..., :, None] / sds[..., None, :]
+    partial = 2 * np.eye(draws.shape[-1]) - correlations
+    return {"sd": sds, "correlation": correlations, "partial_correlation": partial}.get(of, matrices)
+
+
+def run_python(*arguments, timeout=240, **environment):
+    """Run a program in a new interpreter, and return what it printed."""
+    command = [sys.executable, *map(str, arguments)]
+    result = subprocess.run(
+        command, capture_output=True, text=True, timeout=timeout, env=os.environ | environment
+    )
+    assert result.returncode == 0, result.stderr[-3000:]
+    return result.stdout
+
+
+def run_code(code, **options):
+    return run_python("-c", textwrap.dedent(code), **options)

@@ -1,0 +1,56 @@
+"""Compiled windows on the kernels' vector functions, which Python cannot call directly."""
+
+import numba
+import numpy as np
+
+from fastcov._kernels import bits, elementary, variates
+from fastcov._kernels.memory import grid_of, new_arena, part, release, seen_as
+from fastcov._kernels.simd import LANES, from_bits, to_bits, zero_lanes
+
+
+@numba.njit
+def _vectors(array):
+    return seen_as(part(grid_of(array), 0, 1, array.size), zero_lanes(LANES))
+
+
+@numba.njit
+def elementary_functions(x):
+    """log, exp, sin and cos of a multiple of eight numbers."""
+    out = np.empty((4, x.size))
+    source, results = _vectors(x), seen_as(grid_of(out), zero_lanes(LANES))
+    for i in range(source.size):
+        results[0, i], results[1, i] = elementary.log(source[i]), elementary.exp(source[i])
+        results[2, i], results[3, i] = elementary.sin_cos(source[i])
+    return out
+
+
+@numba.njit
+def philox(counter, key):
+    """In every lane, as (4, LANES) words."""
+    words, out = _vectors(counter), np.empty((4, LANES))
+    lanes = to_bits(words[0]), to_bits(words[1]), to_bits(words[2]), to_bits(words[3])
+    result = bits.philox(lanes, key[0], key[1])
+    for i in range(4):
+        _vectors(out)[i] = from_bits(result[i])
+    return out.view(np.uint64)
+
+
+@numba.njit
+def xoshiro(start, count):
+    state, out = (start[0], start[1], start[2], start[3]), np.empty(count, np.uint64)
+    for i in range(count):
+        state, out[i] = bits.next_bits(state)
+    return out
+
+
+@numba.njit
+def fill_variates(key, block, df, out):
+    """Standard normals if df is 0, and else chi variates. The size is a multiple of 512."""
+    arena, vectors = new_arena(), 64
+    state, table = bits.start_block(key, block), variates.chi_table(arena, vectors)
+    for i in range(vectors):
+        variates.set_chi_df(table, i, zero_lanes(LANES) + df)
+    for start in range(0, out.size // LANES, vectors):
+        batch = part(_vectors(out), start, 1, vectors)
+        state = variates.fill_chi(state, table, batch) if df else variates.fill_normal(state, batch)
+    release(arena)

@@ -1,0 +1,77 @@
+"""The disk cache: never stale, never mixed up, and not required."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import run_code
+
+import fastcov as fc
+from fastcov._kernels.compilation import cpu_features
+
+DRAW = """
+import numpy as np, fastcov as fc
+from fastcov._kernels.draws import draw_kernel
+draw = fc.Wishart(90, np.eye({d})).rvs(rng=0)
+print(draw.sum().hex(), sum(draw_kernel({d}).serial.stats.cache_misses.values()), fc.__file__)
+"""
+
+
+def expected(d):
+    return fc.Wishart(90, np.eye(d)).rvs(rng=0).sum().hex()
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """A copy of the package with no cache, which child processes import."""
+    shutil.copytree(
+        Path(fc.__file__).parent, tmp_path / "fastcov", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+    return tmp_path / "fastcov"
+
+
+def test_cold_processes_share_a_cache_that_an_edit_makes_stale(install):
+    dims = [2, 3, 70, 2]
+    children = [
+        subprocess.Popen([sys.executable, "-c", DRAW.format(d=d)], stdout=subprocess.PIPE, text=True)
+        for d in dims
+    ]
+    assert [child.communicate(timeout=240)[0].split()[0] for child in children] == [expected(d) for d in dims]
+    for d in set(dims):
+        assert run_code(DRAW.format(d=d)).split() == [expected(d), "0", str(install / "__init__.py")]
+
+    # A constant in a callee in another file, which Numba's own cache would not notice.
+    source = install / "_kernels" / "bits.py"
+    source.write_text(source.read_text().replace("rotate_left(s3, 45)", "rotate_left(s3, 44)"))
+    value, compilations, _ = run_code(DRAW.format(d=2)).split()
+    assert (value != expected(2), compilations) == (True, "1")
+
+
+def test_it_runs_with_nowhere_to_write(install):
+    # Permissions do not stop root, so files stand where the cache folders would have to be.
+    for package in install.rglob("__init__.py"):
+        package.with_name("__pycache__").touch()
+    blocked = str(install / "py.typed" / "home")
+    files = set(install.parent.rglob("*"))
+    output = run_code(DRAW.format(d=2), HOME=blocked, XDG_CACHE_HOME=blocked)
+    assert output.split() == [expected(2), "1", str(install / "__init__.py")]
+    assert set(install.parent.rglob("*")) == files
+
+
+def test_a_processor_without_avx512_gets_the_same_draws():
+    """Its tiles are narrower, but each sum runs in the same order."""
+    if not {"avx2", "fma"} <= cpu_features():
+        pytest.skip("needs an x86 processor with AVX2")
+    code = """
+        import numpy as np, fastcov as fc
+        for d in 7, 70:
+            distribution = fc.InverseWishart(d + 2, np.eye(d) + 1)
+            draws = distribution.rvs(9, rng=0)
+            print(draws.sum().hex(), distribution.logpdf(draws).sum().hex())
+    """
+    assert run_code(code, NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES="") == run_code(code)

@@ -1,0 +1,91 @@
+"""Random bits, vector mathematics and variates."""
+
+import mpmath
+import numpy as np
+import probes
+import pytest
+from helpers import Z, assert_distributed, assert_within_error
+from scipy import stats
+
+KEY = np.array([1, 2, 3, 4], np.uint64)
+
+
+@pytest.mark.parametrize(
+    ("counter", "key", "expected"),
+    [
+        ("0 0 0 0", "0 0", "6627e8d5 e169c58d bc57ac4c 9b00dbd8"),
+        ("243f6a88 85a308d3 13198a2e 03707344", "a4093822 299f31d0", "d16cfe09 94fdcceb 5001e420 24126ea1"),
+    ],
+)
+def test_philox_gives_the_published_answers(counter, key, expected):
+    counter, key, expected = (
+        np.array([int(w, 16) for w in text.split()], np.uint64) for text in (counter, key, expected)
+    )
+    assert (probes.philox(np.repeat(counter, 8).view(float), key) == expected[:, None]).all()
+
+
+def test_xoshiro_follows_its_definition():
+    def rotate(x, places):
+        return (x << places | x >> 64 - places) % 2**64
+
+    s, expected = [1, 2, 3, 4], []
+    for _ in range(200):
+        expected.append((rotate((s[0] + s[3]) % 2**64, 23) + s[0]) % 2**64)
+        t = (s[1] << 17) % 2**64
+        s[2] ^= s[0]
+        s[3] ^= s[1]
+        s[1] ^= s[2]
+        s[0] ^= s[3]
+        s[2] ^= t
+        s[3] = rotate(s[3], 45)
+    assert expected[:2] == [41943041, 58720359]  # the reference program's first outputs
+    assert probes.xoshiro(KEY, 200).tolist() == expected
+
+
+_rng = np.random.default_rng(0)
+_SMALL = _rng.choice([-1, 1], 1000) * 10 ** _rng.uniform(-15, -1, 1000)
+
+
+@pytest.mark.parametrize(
+    ("row", "exact", "points"),
+    [
+        (0, mpmath.log, [10 ** _rng.uniform(-307, 308, 2000), _rng.uniform(0.25, 4, 5000), 1 + _SMALL]),
+        (1, mpmath.exp, [_rng.uniform(-745, 709.7, 4000), _rng.uniform(-2, 2, 3000), _SMALL]),
+        (2, mpmath.sin, [_rng.uniform(-np.pi / 4, np.pi / 4, 3000), _SMALL]),
+        (3, mpmath.cos, [_rng.uniform(-np.pi / 4, np.pi / 4, 3000), _SMALL]),
+    ],
+    ids=["log", "exp", "sin", "cos"],
+)
+def test_elementary_functions_are_within_two_ulp(row, exact, points):
+    x = np.concatenate(points)
+    values = probes.elementary_functions(x)[row]
+    with mpmath.workdps(40):
+        errors = [abs(exact(a) - value) / np.spacing(abs(value)) for a, value in zip(x, values, strict=True)]
+    assert max(errors) < 2
+
+
+def test_exp_at_the_ends_of_its_range():
+    x = np.array([-np.inf, -1e300, -746, 0, 710, 1e300, np.inf, np.nan])
+    np.testing.assert_array_equal(probes.elementary_functions(x)[1], [0, 0, 0, 1, *[np.inf] * 3, np.nan])
+
+
+def variates(df, block=0, size=2**21):
+    out = np.empty(size)
+    probes.fill_variates(KEY, block, float(df), out)
+    return out
+
+
+@pytest.mark.parametrize("df", [0, 0.03, 0.7, 1.999, 2, 2.6, 7.3, 150, 1e9])
+def test_variates_are_right_in_the_body_and_the_tails(df):
+    sample, distribution = variates(df), stats.chi(df) if df else stats.norm()
+    assert_distributed(sample[: 2**18].clip(1e-150 if df else None), distribution)
+    for tail in 1e-2, 1e-4:
+        counts = (sample < distribution.ppf(tail)).sum(), (sample > distribution.isf(tail)).sum()
+        assert_within_error(counts, tail * sample.size, np.sqrt(tail * sample.size))
+
+
+def test_lanes_pairs_and_blocks_are_uncorrelated():
+    columns = np.hstack([variates(0, block, 2**18).reshape(-1, 32) for block in (0, 1, 2**40)])
+    for values in columns, columns**2:
+        correlations = np.corrcoef(values.T)[np.triu_indices(96, 1)]
+        assert np.abs(correlations).max() < (Z + 1) / np.sqrt(len(columns))

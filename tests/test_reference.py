@@ -1,0 +1,32 @@
+"""The NumPy reference is an oracle and a baseline, so it is checked too."""
+
+import pytest
+from helpers import assert_inverse_wishart, assert_wishart, assert_within_error, random_rows, random_scale
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import fastcov as fc
+from fastcov import reference
+
+
+@pytest.mark.parametrize(("d", "size"), [(1, 9000), (2, 20_000), (5, 3000), (30, 200)])
+def test_draws_and_densities(d, size):
+    scale, df = random_scale(d), d + 1.3
+    assert_wishart(reference.wishart_rvs(df, scale, size, 0), df, scale)
+    assert_inverse_wishart(draws := reference.invwishart_rvs(df, scale, size, 0), df, scale)
+    expected = [stats.invwishart.logpdf(x, df, scale) for x in draws[:5]]
+    assert_allclose(reference.invwishart_logpdf(df, scale, draws[:5]), expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize("d", [2, 3])
+def test_estimators(d):
+    X, scale = random_rows(9, d), 3 * random_scale(d)
+    S, exact = reference.scatter(X), fc.conjugate(X, fc.InverseWishart(6, scale))
+    assert_allclose(reference.mle(S, 9), fc.mle(X))
+    df, posterior_scale = reference.conjugate(S, 8, 6, scale)
+    assert_allclose(posterior_scale / (df - d - 1), exact.mean())
+    assert reference.log_evidence(S, 8, 6, scale) == pytest.approx(exact.log_evidence)
+    for proposal in None, (10, 0.7 * posterior_scale):
+        run = reference.importance(S, 8, 6, scale, 200_000, 0, proposal)
+        assert_within_error(run.mean, exact.mean(), run.mcse)
+        assert_within_error(run.log_evidence, exact.log_evidence, run.ess**-0.5)
