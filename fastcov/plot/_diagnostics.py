@@ -77,7 +77,7 @@ def weights(post: ImportancePosterior, *, ax: Axes | None = None) -> Axes:
     ax = axes_or_new(ax)
     marker = "o" if counts.size < 30 else None  # a few draws may carry everything
     ax.plot(counts, shares[counts - 1], color=BLUE, marker=marker, label="importance weights")
-    ax.plot(counts, counts / shares.size, "--", color=RED, label="equal weights")
+    ax.plot(counts, counts / shares.size, "--", color=RED, label="if the kept draws weighed the same")
     ax.set(
         xscale="log",
         xlabel=f"heaviest draws, of the {shares.size:,} kept",

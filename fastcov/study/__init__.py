@@ -10,6 +10,8 @@ from .design import DEFAULT_REPLICATES, DEFAULT_SEED
 
 __all__ = ["DEFAULT_REPLICATES", "DEFAULT_SEED", "run"]
 
+_REPORT, _NUMBERS = "report.md", "results.json"
+
 
 def run(out: Path, seed: int, *, replicates: int = DEFAULT_REPLICATES) -> None:
     """Run the study, print its tables, and write report.md, its figures and results.json.
@@ -41,12 +43,12 @@ def run(out: Path, seed: int, *, replicates: int = DEFAULT_REPLICATES) -> None:
     progress = Progress()
     results = measure(seed, replicates, progress)
     document = json.dumps({"seed": seed, "replicates": replicates} | results, indent=1, allow_nan=False)
-    (out / "results.json").write_text(document + "\n", encoding="utf-8")
+    (out / _NUMBERS).write_text(document + "\n", encoding="utf-8")
     progress("figures")
     figures.save_all(results, seed, out)
     sections = report.sections(results, seed, replicates)
-    (out / "report.md").write_text(report.markdown(sections), encoding="utf-8")
-    progress(f"wrote {out / 'report.md'}")
+    (out / _REPORT).write_text(report.markdown(sections), encoding="utf-8")
+    progress(f"wrote {out / _REPORT}")
     print(report.terminal_text(sections), end="")
 
 
@@ -73,5 +75,7 @@ def _require_writable(out: Path) -> None:
     try:
         out.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=out).close()
+        for earlier in filter(Path.exists, (out / _REPORT, out / _NUMBERS)):
+            earlier.open("a").close()
     except OSError as error:
         raise OSError(error.errno, f"cannot write the study to {out}: {error.strerror}") from error

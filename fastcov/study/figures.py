@@ -107,7 +107,7 @@ def _ellipses(results: Results, seed: int) -> Figure:
 
 
 def _weights(results: Results, seed: int) -> Figure:
-    title = "Importance weights of draws from prior (a): the more rows, the fewer draws count"
+    title = "Weights of draws from the prior IW(5, diag(4, 5)): the more rows, the fewer draws count"
     figure, axes = _panels(title, (1, 3), (11, 4.4), sharex=True, sharey=True)
     for ax, n in zip(axes, SAMPLE_SIZES, strict=True):
         plot.weights(table_run(seed, n, "a", max(MONTE_CARLO_DRAWS)), ax=ax)

@@ -112,7 +112,7 @@ def _one_data_set(results: Results) -> list[Section]:
             f"ESS / m on the typical data, from m = {COLLAPSE_DRAWS:,} draws. The truth is diagonal with "
             "variances from 1 to 2, and the prior is IW(d + 3, D), with D diagonal from 4 to 5. A measured "
             "ESS is at least 1, so it overstates a limit below 1 / m. The adaptive proposal is the default "
-            "of `importance`.",
+            "of `importance`; under a conjugate prior, as here, it starts from the exact posterior.",
             tables=(tables.ess_collapse(results),),
             figure="ess-collapse",
         ),

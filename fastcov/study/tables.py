@@ -19,8 +19,8 @@ def _table(rows: list[Row], columns: Columns) -> str:
 
 
 def with_error(value: float, error: float) -> str:
-    """The value and, in brackets, its standard error to two digits or at most six decimals."""
-    decimals = min(6, max(0, 1 - math.floor(math.log10(error)))) if error else 3
+    """The value and, in brackets, its standard error to two digits or at most eight decimals."""
+    decimals = min(8, max(0, 1 - math.floor(math.log10(error)))) if error else 3
     return f"{value:z.{decimals}f} ({error:.{decimals}f})"
 
 
