@@ -19,15 +19,26 @@ from .posterior import (
     Summary,
     UnreliableRunWarning,
 )
-from .priors import HuangWand, IndependenceJeffreys, Jeffreys, NormalInverseWishart
+from .priors import (
+    LKJ,
+    CustomPrior,
+    FactorShrinkage,
+    HuangWand,
+    IndependenceJeffreys,
+    Jeffreys,
+    NormalInverseWishart,
+)
 from .scatter import Scatter
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "LKJ",
     "ChainPosterior",
+    "CustomPrior",
     "EmpiricalBayesPosterior",
     "ExactPosterior",
+    "FactorShrinkage",
     "HuangWand",
     "ImportancePosterior",
     "IndependenceJeffreys",

@@ -42,6 +42,24 @@ def count(value: Any, name: str, minimum: int) -> int:
     return whole
 
 
+def flag(value: Any, name: str) -> None:
+    if not isinstance(value, bool | np.bool_ | int):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+
+
+def labels_of(value: Any) -> list[str] | None:
+    """The labels of a pandas DataFrame or Series, which NumPy would use by position."""
+    labels = getattr(value, "columns", value.index if hasattr(value, "iloc") else None)
+    return None if labels is None else [str(label) for label in labels]
+
+
+def refuse_other_order(labels: list[str] | None, names: list[str] | None, name: str) -> None:
+    if labels and names and labels != names and set(labels) & set(names):
+        raise ValueError(
+            f"{name} is labelled {labels} but the data's columns are {names}; put it in their order"
+        )
+
+
 def shape_of(size: Any) -> tuple[int, ...]:
     if size is None:
         return ()
@@ -70,9 +88,8 @@ def above(value: Any, name: str, bound: float, bound_text: str = "", *, or_equal
         index = first_index(~is_valid)
         subject = f"{name}{list(index)}" if index else name
         relation = "at least" if or_equal else "greater than"
-        raise ValueError(
-            f"{subject} must be finite and {relation} {bound_text}{bound:g}, not {array[index]:g}"
-        )
+        limit = f" and {relation} {bound_text}{bound:g}" if bound > -np.inf else ""
+        raise ValueError(f"{subject} must be finite{limit}, not {array[index]:g}")
     return array
 
 
@@ -137,3 +154,11 @@ def upper_cholesky(matrices: np.ndarray, name: str) -> np.ndarray:
             f"{lowest:.3g} to {highest:.3g}"
         )
     return factor
+
+
+def per_column(values: np.ndarray, name: str, d: int) -> np.ndarray:
+    if values.shape not in ((), (d,)):
+        raise ValueError(
+            f"{name} must be one number or one for each of the {d} columns, not of shape {values.shape}"
+        )
+    return np.broadcast_to(values, d)

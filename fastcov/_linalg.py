@@ -31,7 +31,10 @@ def standardise(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def inverse(matrices: np.ndarray) -> np.ndarray:
     """The inverse of positive definite matrices, symmetric to the bit."""
     roots, correlation = standardise(matrices)
-    inverted = np.linalg.inv(correlation)
+    try:
+        inverted = np.linalg.inv(correlation)
+    except np.linalg.LinAlgError:  # a heavy-tailed draw can be singular to rounding
+        inverted = np.linalg.inv(correlation + 1e-15 * correlation.shape[-1] * np.eye(correlation.shape[-1]))
     return (inverted + inverted.mT) / 2 / outer(roots)
 
 
@@ -48,3 +51,12 @@ def half_dfs(df: ArrayLike, d: int) -> np.ndarray:
 def log_multigamma(df: ArrayLike, d: int) -> np.ndarray:
     """log Gamma_d(df / 2)."""
     return d * (d - 1) / 4 * np.log(np.pi) + scipy.special.gammaln(half_dfs(df, d)).sum(-1)
+
+
+def upper_root(matrix: np.ndarray) -> np.ndarray:
+    """An upper triangular F with F'F = matrix, which may be singular."""
+    try:
+        return np.linalg.cholesky(matrix, upper=True)
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(matrix)
+        return np.linalg.qr(np.sqrt(values.clip(0))[:, None] * vectors.T).R

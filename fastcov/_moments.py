@@ -42,6 +42,19 @@ def moments_of(cells: np.ndarray, weights: np.ndarray | None, centre: bool) -> M
     if cells.size == 0:
         zero = np.zeros((*batch, d))
         return Moments(np.zeros(batch), zero, zero, np.zeros((*batch, d, d)))
+    if batch and batch[0] > 1 and cells.size > _CELLS_IN_KERNEL_CHUNK:
+        step = max(1, _CELLS_IN_KERNEL_CHUNK // (n * d))
+        chunks = (slice(start, start + step) for start in range(0, batch[0], step))
+        parts = (moments_of(cells[c], None if weights is None else weights[c], centre) for c in chunks)
+        return Moments(*map(np.concatenate, zip(*parts, strict=True)))
+    if centre and cells.dtype.kind in "iu" and np.abs(cells[..., :1, :], dtype=float).max() > 2**53:
+        # Integers such as timestamps have digits that float64 lacks, so their level goes first.
+        level = cells[..., :1, :]
+        gaps = np.where(
+            cells < level, -(level - cells).astype(np.uint64).astype(float), (cells - level).astype(np.uint64)
+        )
+        moments = moments_of(gaps, weights, True)
+        return moments._replace(origin=moments.origin + level[..., 0, :])
     use_kernel = weights is None and d <= _MOST_KERNEL_COLUMNS and cells.size > _CELLS_IN_CHUNK // 4
     step = _CELLS_IN_KERNEL_CHUNK // d if use_kernel else max(_CELLS_IN_CHUNK // d, 8 * d)
     total = None

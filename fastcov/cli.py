@@ -6,10 +6,15 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import HuangWand, IndependenceJeffreys, Jeffreys, Scatter, __version__, fit, study
+from . import FactorShrinkage, HuangWand, IndependenceJeffreys, Jeffreys, Scatter, __version__, fit, study
 from ._csv import read_table
 
-_PRIORS = {"huang-wand": HuangWand, "independence-jeffreys": IndependenceJeffreys, "jeffreys": Jeffreys}
+_PRIORS = {
+    "factor-shrinkage": FactorShrinkage,
+    "huang-wand": HuangWand,
+    "independence-jeffreys": IndependenceJeffreys,
+    "jeffreys": Jeffreys,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -67,6 +67,7 @@ class Scatter:
         names : sequence of str, optional
             The names of the columns; a DataFrame's own by default.
         """
+        checks.flag(assume_centered, "assume_centered")
         if hasattr(X, "to_delayed") and hasattr(X, "chunks"):
             return cls._from_dask(X, assume_centered, weights, names)
         return cls._from_rows(X, assume_centered, weights, names, 0)
@@ -122,9 +123,8 @@ class Scatter:
         self = cls.__new__(cls)
         self._moments, self._is_mean_known, self._names = moments, is_mean_known, names
         squares = diagonal(moments.matrix)
-        if not (
-            is_in_range := (squares == 0) | ((squares >= np.finfo(float).tiny) & (squares < np.inf))
-        ).all():
+        is_constant = ~moments.matrix.any(-1)  # a square can underflow where a product does not
+        if not (is_in_range := is_constant | ((squares >= np.finfo(float).tiny) & (squares < np.inf))).all():
             *item, column = checks.first_index(~is_in_range)
             raise ValueError(
                 f"the squares of column {column_label(names, column)} of data"
@@ -183,6 +183,7 @@ class Scatter:
 
 
 def as_scatter(data: Data, assume_centered: bool) -> Scatter:
+    checks.flag(assume_centered, "assume_centered")
     if not isinstance(data, Scatter):
         return Scatter.from_data(data, assume_centered=assume_centered)
     if assume_centered and not data._is_mean_known:
@@ -205,7 +206,7 @@ def _check_semidefinite(matrix: np.ndarray, n: np.ndarray) -> None:
         item = checks.first_index(is_bad)
         raise ValueError(
             f"matrix{checks.batch_item(item)} must be positive semidefinite, but it has the eigenvalue "
-            f"{np.linalg.eigvalsh(matrix[item])[0]:.3g}"
+            f"{np.linalg.eigvalsh(matrix[item])[0]:.3g}; if that is rounding, compute it in float64"
         )
     if (is_bad := (n == 0) & squares.any(-1)).any():
         raise ValueError(f"n{checks.batch_item(checks.first_index(is_bad))} is 0, so matrix must be zero")

@@ -5,8 +5,13 @@ import subprocess
 import sys
 import textwrap
 
+import numba
 import numpy as np
 from scipy import stats
+
+from fastcov.inference.chains import run_model
+from fastcov.inference.likelihood import likelihood_of
+from fastcov.inference.models import model_of
 
 P = np.array([[4.0, 1.5], [1.5, 2.0]])
 X0 = np.array([[1.0, 0.3], [0.3, 2.0]])
@@ -94,3 +99,21 @@ def run_python(*arguments, timeout=240, **environment):
 
 def run_code(code, **options):
     return run_python("-c", textwrap.dedent(code), **options)
+
+
+@numba.njit
+def compiled_lkj(x):
+    """LKJ(2) with LogNormal(0, 1) sds, as a user would write it. The constant is for d = 2."""
+    log_sds = np.log(np.diag(x)) / 2
+    of_correlations = np.linalg.slogdet(x)[1] - 2 * log_sds.sum() + np.log(3 / 4)
+    return of_correlations + (-(log_sds**2) / 2 - (len(x) + 1) * log_sds - np.log(8 * np.pi) / 2).sum()
+
+
+def run_chains(data, prior, seed, draws=250, thin=1, assume_centered=False):
+    """The chains that `fit` falls back on, whether or not it would need them here."""
+    rng, likelihood = (
+        np.random.default_rng(seed),
+        likelihood_of(data, assume_centered, prior, allow_gaps=True),
+    )
+    model = model_of(likelihood, prior, 8, rng)
+    return run_model(likelihood, prior, model, draws, 150, thin, rng, None, None)

@@ -86,9 +86,11 @@ def test_many_columns_agree_with_their_pairs(of, excess):
     assert_allclose(whole.mean(of)[block], part.mean(of), rtol=1e-6)
 
 
-def test_intervals_under_a_prior_that_is_barely_proper():
+@pytest.mark.parametrize("df", [1.001, 2.001, 2.1])
+def test_intervals_under_a_prior_that_is_barely_proper(df):
+    assert 0 < prior_alone(df, P).mean("correlation")[0, 1] < 0.6
     for of in QUANTITIES:
-        low, high = prior_alone(1.001, P).interval(0.95, of)
+        low, high = prior_alone(df, P).interval(0.95, of)
         assert (low <= high).all()
 
 

@@ -107,7 +107,7 @@ def test_slow_chains_are_reported_and_fit_lengthens_them():
     X = random_rows(8, 25)
     with pytest.warns(fc.UnreliableRunWarning, match="too short to trust.*more draws"):
         assert fc.gibbs(X, rng=0).problems
-    post = fc.fit(X, rng=0)
+    post = fc.fit(X, fc.HuangWand(), rng=0)
     assert not post.problems
     assert post.ess.min() > 400
     assert post.rhat.max() < 1.02

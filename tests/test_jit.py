@@ -182,5 +182,8 @@ def test_wrong_types_do_not_compile():
         jit.cholesky(P, np.empty((2, 2), int))
     with pytest.raises(TypingError, match=r"state must come from fastcov\.jit\.stream"):
         jit.normal(np.zeros(500))
+    state = jit.stream(0, 0)
+    with pytest.raises(TypingError, match="passed as an argument"):
+        numba.njit(lambda: jit.normal(state))()
     with pytest.raises(TypingError):
         jit.stream(0.5, 0)

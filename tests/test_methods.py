@@ -120,6 +120,7 @@ def test_the_shared_interface(method, d):
         (lambda post: post.mean("variance"), "of must be one of 'covariance'"),
         (lambda post: post.interval(95), "level must be below 1"),
         (lambda post: post.interval("correlation"), "did you mean of='correlation'"),
+        (lambda post: post.interval(0.99999), "less than one of the"),
         (lambda post: post.expect(lambda x: np.nan), "func returned NaN"),
         (lambda post: post.expect(np.sum, vectorized=True), "a vectorized func must return"),
         (lambda post: post.rvs(10**12), "bytes"),
@@ -191,3 +192,45 @@ def test_a_bad_item_is_named_by_its_index(name):
         data[3, :, 1] = column
         with pytest.raises(ValueError, match=r"\(batch item 3\)"):
             METHODS[name](data)
+
+
+def test_one_short_item_blanks_only_its_own_moments():
+    post = fc.conjugate(fc.Scatter([P, P], [50, 2]), fc.IndependenceJeffreys())
+    assert post.summary(of="sd").to_pandas()["mean"].isna().tolist() == [False, False, True, True]
+
+
+def test_a_prior_that_is_lost_in_rounding_is_refused():
+    for data, prior in [
+        (1e9 * random_rows(4, 8), fc.InverseWishart(10, np.eye(8))),
+        (X + 1e9, fc.NormalInverseWishart(0, 1, 5, np.eye(3))),
+    ]:
+        with pytest.raises(ValueError, match=r"singular to rounding.*units of the data"):
+            fc.conjugate(data, prior)
+
+
+def test_shares_that_sum_to_one_are_collinear_however_few():
+    for prior in None, fc.HuangWand(), fc.LKJ():
+        with pytest.raises(ValueError, match="collinear"):
+            fc.fit(np.random.default_rng(0).dirichlet(np.ones(5), 8), prior)
+
+
+def test_the_precision_may_have_no_moments():
+    for prior in None, fc.HuangWand():
+        with pytest.raises(ValueError, match="variance of the precision exists only with more rows"):
+            fc.fit([[0, 1], [1, 3]], prior, rng=0).std("precision")
+
+
+def test_labels_in_another_order_are_refused():
+    frame = pd.DataFrame(X, columns=["a", "b", "c"])
+    flipped = frame[["c", "b", "a"]]
+    for method in (
+        lambda: fc.empirical_bayes(frame, target=flipped.cov()),
+        lambda: fc.fit(frame, fc.InverseWishart(5, flipped.cov())),
+        lambda: fc.gibbs(frame, fc.HuangWand(2, flipped.std())),
+    ):
+        with pytest.raises(ValueError, match="put it in their order"):
+            method()
+
+
+def test_a_prior_scale_far_below_the_data_is_still_checked():
+    assert np.isfinite(fc.gibbs(X * 1e90, fc.HuangWand(2, 1), rng=0).mcse).all()

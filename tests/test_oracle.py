@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import assert_within_error
+from helpers import assert_within_error, compiled_lkj, run_chains
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import fastcov as fc
 
@@ -16,6 +17,9 @@ PRIORS = {
     "inverse_wishart": lambda p: fc.InverseWishart(p["df"], p["scale"]),
     "jeffreys": lambda p: fc.Jeffreys(),
     "independence_jeffreys": lambda p: fc.IndependenceJeffreys(),
+    "lkj_lognormal": lambda p: fc.LKJ(
+        p["eta"], stats.lognorm(p["log_sd_sd"], scale=np.exp(p["log_sd_mean"]))
+    ),
     "huang_wand": lambda p: fc.HuangWand(p["nu"], p["A"]),
 }
 
@@ -97,3 +101,32 @@ def test_gibbs(data, prior, expected, chains):
     ):
         truth = np.square(expected[name]) if name == "sd" else expected[name]
         assert_within_error(np.mean(estimates, 0), truth, np.std(estimates, 0) / np.sqrt(len(runs)))
+
+
+@cases("lkj_lognormal")
+@pytest.mark.parametrize("is_custom", [False, True])
+def test_chains_for_general_priors(data, prior, expected, is_custom):
+    prior = fc.CustomPrior(compiled_lkj) if is_custom else prior
+    runs = [run_chains(data, prior, seed) for seed in range(30)]
+    assert_spread_matches([(run.mean(), run.mcse) for run in runs], expected["mean"])
+    variances = np.array([run.std() ** 2 for run in runs])
+    assert_within_error(variances.mean(0), np.square(expected["sd"]), variances.std(0) / np.sqrt(len(runs)))
+
+
+@cases("lkj_lognormal")
+def test_fit_gives_the_evidence_of_general_priors(data, prior, expected):
+    for form in prior, fc.CustomPrior(compiled_lkj), fc.CustomPrior(prior.logpdf, vectorized=True):
+        post = fc.fit(data, form, rng=0)
+        assert_within_error(post.mean(), expected["mean"], post.mcse)
+        assert_within_error(post.log_evidence, expected["log_evidence"], post.log_evidence_mcse)
+
+
+@cases("lkj_lognormal", "huang_wand")
+def test_sampling_other_priors(data, prior, expected):
+    with warnings.catch_warnings(action="ignore", category=fc.UnreliableRunWarning):
+        post = fc.importance(data, prior, draws=1_000_000, proposal="prior", rng=0)
+    if post.ess > 100:
+        assert_within_error(post.mean(), expected["mean"], post.mcse)
+        assert_within_error(post.log_evidence, expected["log_evidence"], post.log_evidence_mcse)
+    else:
+        assert post.problems

@@ -39,6 +39,11 @@ def test_a_large_level_costs_no_digits(repeats):
     assert fc.mle(merged)[0, 0] == pytest.approx(1.25, rel=1e-14)
 
 
+def test_integers_beyond_float64_keep_their_digits():
+    for kind in np.int64, np.uint64:
+        assert fc.mle(np.array([2, 1, 3, 4], kind) + kind(17 * 10**17))[0, 0] == 1.25
+
+
 @given(st.lists(st.integers(0, 40), max_size=6), st.sampled_from([0.0, 1e12]), st.booleans())
 def test_merging_matches_exact_arithmetic(cuts, level, centered):
     X = random_rows(40, 2) + level
@@ -107,6 +112,9 @@ def test_forms_of_a_table_agree():
             r"\(batch item 1\) has a missing value .* row 0, column 1",
         ),
         ([[1, 1e200], [2, -1e200]], "column 1 .* outside the range of float64"),
+        ([[1, 1e-170], [2, -1e-170]], "column 1 .* outside the range of float64"),
+        ([np.ma.array([[1.0], [0]], mask=[0, 1])] * 2, r"\(batch item 0\) has a missing value"),
+        ([pd.DataFrame(P, columns=list(names)) for names in ("ab", "ba")], "same columns, in the same order"),
         ([[1, 2], [3]], "equally long"),
         (np.ones((3, 0)), "d at least 1"),
         (np.ones((0, 2)), "no rows"),
@@ -115,7 +123,7 @@ def test_forms_of_a_table_agree():
 )
 def test_bad_data_are_refused_by_place(data, message):
     with pytest.raises((ValueError, TypeError), match=message):
-        fc.mle(data)
+        fc.mle(fc.Scatter.from_data(data))
 
 
 @pytest.mark.parametrize(
@@ -140,16 +148,17 @@ def test_bad_scatters_are_refused(make, message):
         make()
 
 
-def test_a_memory_map_is_read_in_bounded_memory(tmp_path):
+@pytest.mark.parametrize("shape", [(-1, 4), (40, -1, 4)])
+def test_a_memory_map_is_read_in_bounded_memory(tmp_path, shape):
     block = random_rows(250_000, 4).astype(np.float32)
     mapped = np.lib.format.open_memmap(tmp_path / "rows.npy", "w+", np.float32, (40, *block.shape))
     mapped[:] = block
     expected = fc.mle(block)
     tracemalloc.start()
-    estimate = fc.mle(np.load(tmp_path / "rows.npy", mmap_mode="r").reshape(-1, 4))
+    estimate = fc.mle(np.load(tmp_path / "rows.npy", mmap_mode="r").reshape(shape))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert_allclose(estimate, expected, rtol=1e-11)
+    assert_allclose(estimate / expected, 1, rtol=1e-11)
     assert peak < mapped.nbytes / 4
 
 
@@ -163,4 +172,4 @@ def test_a_dask_array_gives_the_same_scatter():
         assert_allclose(weighted.matrix, fc.Scatter.from_data(X, weights=weights).matrix, rtol=1e-12)
     X[500, 2] = np.nan
     with pytest.raises(ValueError, match="row 500, column 2"):
-        fc.mle(da.from_array(X, chunks=(37, 2)))
+        fc.Scatter.from_data(da.from_array(X, chunks=(37, 2)))

@@ -68,21 +68,26 @@ def as_written(typing: Any) -> Any:
     return numba.void(), generate
 
 
-def kernel(function: Callable[..., Any], *, parallel: bool = False, **bound: Any) -> Callable[..., Any]:
-    """Compile an entry point, with `bound` in place of its globals, and cache it on disk.
+def bind(function: Callable[..., Any], **bound: Any) -> Callable[..., Any]:
+    """A copy of a function with `bound` in place of those globals, under a name of its own.
 
-    Numba's cache notices edits to one file only, and two processes that write different signatures
-    under one name can swap them. So the name carries a digest of all kernel sources, the processor
-    and `bound`, and callers must use one signature for each kernel.
+    Numba's cache notices edits to one file only, never holds a closure, and can swap the code of two
+    processes that write under one name. So the name carries a digest of all kernel sources, the processor
+    and `bound`.
     """
     variant = hashlib.sha256(repr([_build_digest(), *map(_describe, bound.values())]).encode())
     copy = types.FunctionType(function.__code__, function.__globals__ | bound, function.__name__)
     copy.__qualname__ = f"{function.__name__}_{variant.hexdigest()[:16]}"
+    return copy
+
+
+def kernel(function: Callable[..., Any], *, parallel: bool = False, **bound: Any) -> Callable[..., Any]:
+    """An entry point, cached on disk. Callers must use only one signature of it."""
     options = {"parallel": parallel, "no_cfunc_wrapper": True, **_OPTIONS}
     try:
-        return numba.njit(cache=True, **options)(copy)
+        return numba.njit(cache=True, **options)(bind(function, **bound))
     except RuntimeError:  # no writable cache folder
-        return numba.njit(**options)(copy)
+        return numba.njit(**options)(bind(function, **bound))
 
 
 class BlockKernel:
@@ -111,13 +116,13 @@ def _spread(bounds: Any, finished: Any, arguments: Any) -> None:
 
 
 def _describe(value: Any) -> str:
-    return getattr(value, "__qualname__", repr(value))
+    return f"{value.__module__}.{value.__qualname__}" if callable(value) else repr(value)
 
 
 @functools.cache
 def _build_digest() -> str:
     digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parent.glob("*.py")):
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(path.read_bytes())
     processor = numba.config.CPU_NAME or binding.get_host_cpu_name()
     digest.update(repr((numba.__version__, processor, sorted(cpu_features()))).encode())

@@ -10,14 +10,17 @@ import numpy as np
 
 from .compilation import as_written, inline, kernel, subroutine
 from .elementary import exp
-from .memory import Grid
+from .memory import Grid, grid_of, part
 from .simd import Real, at_least, fma, lane_max, lane_sum, spread_like, where
 
 NO_SHIFT = -1e308  # finite, so that a log weight of -inf minus it is not NaN
 
 
-def record_size(values: int) -> int:
-    return 3 + 4 * values
+def empty_record(d: int) -> np.ndarray:
+    """For the distinct entries of a d x d matrix."""
+    record = np.zeros(3 + 2 * d * (d + 1))
+    record[0] = NO_SHIFT
+    return record
 
 
 @inline
@@ -85,3 +88,11 @@ def merge_records(records: np.ndarray, total: np.ndarray) -> None:
         for k in range(1, total.size, 2):
             total[k] = old * total[k] + new * records[row, k]
             total[k + 1] = old * old * total[k + 1] + new * new * records[row, k + 1]
+
+
+@kernel
+def fill_record(log_weights: np.ndarray, values: np.ndarray, record: np.ndarray) -> None:
+    """An empty record gets the sums of stored values (draw, value). The log weights are overwritten."""
+    record[0] = accumulate(
+        grid_of(log_weights), grid_of(values), NO_SHIFT, part(grid_of(record), 1, 1, record.size - 1)
+    )

@@ -71,6 +71,10 @@ def open_source(source: Any) -> Any:
         return lambda source: source
     if getattr(source, "dtype", None) != from_dtype(STREAM) or not isinstance(source, types.Array):
         raise TypingError(f"state must come from fastcov.jit.stream or be a NumPy Generator, not {source}")
+    if not source.mutable:
+        raise TypingError(
+            "a stream must be passed as an argument: Numba freezes a global, so it could never advance"
+        )
     return lambda source: seen_as(grid_of(source), 0.0)
 
 

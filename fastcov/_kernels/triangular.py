@@ -25,6 +25,12 @@ def square(arena: Arena, d: int, zero: Real) -> Grid:
     return matrix
 
 
+@subroutine
+def rectangle(arena: Arena, rows: int, columns: int, zero: Real) -> Grid:
+    """Zeros, padded for `product`. The lanes must hold different matrices."""
+    return zeros(arena, (rows + _ROWS - 1) // _ROWS * _ROWS, (columns + _ROWS - 1) // _ROWS * _ROWS + 1, zero)
+
+
 @inline
 def _tile(
     left: Grid, right: Grid, i: int, j: int, start: int, stop: int, transpose: bool
@@ -65,9 +71,8 @@ def multiply(left: Grid, right: Grid, d: int, out: Grid) -> None:
     as_written()
     columns = STRIP // lanes_in(out)
     for j in range(0, d, columns):
-        stop = min(j + columns, d)
-        for i in range(0, stop, _ROWS):
-            _store_tile(out, i, j, _tile(left, right, i, j, i, stop, False))
+        for i in range(0, min(j + columns, d), _ROWS):
+            _store_tile(out, i, j, _tile(left, right, i, j, i, j + columns, False))
 
 
 @subroutine
@@ -101,6 +106,31 @@ def gram(factor: Grid, d: int, out: Grid) -> None:
         stop = min(j + columns, d)
         for i in range(0, stop, _ROWS):
             _store_tile(out, i, j, _tile(factor, factor, i, j, 0, min(i + _ROWS, stop), True))
+
+
+# What `product` may assume about an operand.
+FULL, UPPER, FULL_TRANSPOSED, UPPER_TRANSPOSED = range(4)
+
+
+@subroutine
+def product(
+    left: Grid, kind: int, right: Grid, is_upper: bool, shape: tuple[int, int, int], out: Grid
+) -> None:
+    """out = left @ right in full, of shape (rows, inner) times (inner, columns).
+
+    `kind` describes the left operand as it is stored, and whether to transpose it.
+    """
+    as_written()
+    rows, inner, columns = shape
+    step = STRIP // lanes_in(out)
+    for j in range(0, columns, step):
+        for i in range(0, rows, _ROWS):
+            stop = min(
+                i + _ROWS if kind == UPPER_TRANSPOSED else inner, j + step if is_upper else inner, inner
+            )
+            _store_tile(
+                out, i, j, _tile(left, right, i, j, i if kind == UPPER else 0, stop, kind >= FULL_TRANSPOSED)
+            )
 
 
 @subroutine

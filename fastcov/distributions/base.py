@@ -11,24 +11,26 @@ import scipy
 from numpy.typing import ArrayLike
 
 from .. import _checks as checks
-from .._kernels.bartlett import group_width, nanoseconds_per_draw
-from .._kernels.density import density_kernel
+from .._kernels.bartlett import nanoseconds_per_draw
 from .._kernels.draws import draw_kernel, draws_in_block
 from .._linalg import half_dfs, log_det, log_multigamma
-from .._runtime.memory import allocate, kernel_input
+from .._runtime.memory import allocate
 from .._runtime.seeds import Seed, new_key
 from .._runtime.threads import run_in_batches, thread_count
+from .density import cycle, log_densities
 
 _FLOATS_IN_YIELDED_BLOCK = 2**20
 
 
 class MatrixDistribution(abc.ABC):
     _is_inverse: ClassVar[bool]
+    _labels: list[str] | None = None
 
     # Construction
 
     def __init__(self, df: ArrayLike, scale: ArrayLike) -> None:
         self._scale = checks.symmetric_matrices(scale, "scale")
+        self._labels = checks.labels_of(scale)
         self._df = checks.above(df, "df", self.dim - 1, "d - 1 = ")
         try:
             _ = self.batch_shape
@@ -138,34 +140,7 @@ class MatrixDistribution(abc.ABC):
         d, points = self.dim, checks.square_matrices(x, "x")
         if points.shape[-1] != d:
             raise ValueError(f"x must have shape (..., {d}, {d}) like the scale, not {points.shape}")
-        try:
-            shape = np.broadcast_shapes(points.shape[:-2], self.batch_shape)
-        except ValueError:
-            raise ValueError(
-                f"the leading axes of x, {points.shape[:-2]}, "
-                f"do not broadcast with the batch, {self.batch_shape}"
-            ) from None
-        result = allocate(shape, "evaluate fewer matrices at a time")
-        if result.size:
-            terms, factors = self._density_parameters
-            parameters = _cycle(terms, shape, 1), _cycle(factors, shape, 2), self._is_inverse
-            arguments = (
-                *parameters,
-                checks.SYMMETRY_TOLERANCE,
-                _cycle(points, shape, 2),
-                result.reshape(-1, 1),
-            )
-            width = group_width(d)
-            groups = range(-(-result.size // width))
-            run_in_batches(
-                density_kernel(d), groups, arguments, thread_count(None), width * nanoseconds_per_draw(d)
-            )
-        if (is_flagged := np.isnan(result)).any():
-            checks.refuse_entries(np.isnan(points), points, "x", "free of NaN")
-            with np.errstate(invalid="ignore"):
-                checks.refuse_asymmetry(points, "x")
-            result[is_flagged] = -np.inf  # what is left has an infinite entry
-        return checks.plain(result)
+        return checks.plain(log_densities(*self._density_parameters, self._is_inverse, points))
 
     def pdf(self, x: ArrayLike) -> Any:
         """The density: exp(logpdf(x))."""
@@ -236,7 +211,7 @@ class MatrixDistribution(abc.ABC):
 
     @functools.cached_property
     def _draw_parameters(self) -> tuple[np.ndarray, np.ndarray]:
-        return _cycle(self._df[..., None], self.batch_shape, 1), _cycle(self._factor, self.batch_shape, 2)
+        return cycle(self._df[..., None], self.batch_shape, 1), cycle(self._factor, self.batch_shape, 2)
 
     def _fill(
         self,
@@ -264,17 +239,6 @@ class MatrixDistribution(abc.ABC):
         blocks = range(skipped // block_size, -(-(skipped + len(rows)) // block_size))
         arguments = key, block_size, skipped, *self._draw_parameters, self._is_inverse, not cholesky, rows
         run_in_batches(draw_kernel(d), blocks, arguments, threads, block_size * nanoseconds_per_draw(d), None)
-
-
-def _cycle(array: np.ndarray, shape: tuple[int, ...], core_axes: int) -> np.ndarray:
-    """The shortest stack that, repeated in order, equals `array` broadcast to the leading `shape`."""
-    leading, core = array.shape[:-core_axes], array.shape[-core_axes:]
-    while leading[:1] == (1,):
-        leading = leading[1:]
-    varying = shape[len(shape) - len(leading) :]
-    if leading != varying:
-        array = np.broadcast_to(array.reshape(leading + core), varying + core)
-    return kernel_input(array.reshape(-1, *core))
 
 
 def _check_out(out: Any, member: tuple[int, ...], size: Any) -> None:

@@ -24,6 +24,9 @@ class InverseWishart(MatrixDistribution):
     def mean(self) -> np.ndarray:
         """scale / (df - d - 1), for df > d + 1."""
         self._require_df(1, "mean")
+        return self._mean()
+
+    def _mean(self) -> np.ndarray:
         return self._scale / per_matrix(self._df - self.dim - 1)
 
     def mode(self) -> np.ndarray:
@@ -33,6 +36,9 @@ class InverseWishart(MatrixDistribution):
     def std(self) -> np.ndarray:
         """The standard deviation of each entry, for df > d + 3."""
         self._require_df(3, "variance")
+        return self._std()
+
+    def _std(self) -> np.ndarray:
         roots, correlation = standardise(self._scale)
         return outer(roots) * np.sqrt(entry_variance(per_matrix(self._df - self.dim), correlation**2, 1.0))
 

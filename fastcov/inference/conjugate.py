@@ -6,12 +6,12 @@ import numpy as np
 import scipy
 
 from .. import _checks as checks
-from .._linalg import half_dfs, log_det
+from .._linalg import diagonal, half_dfs, log_det
 from ..distributions import InverseWishart
 from ..posterior import ExactPosterior
 from ..priors import ConjugatePrior, Jeffreys, NormalInverseWishart
 from ..scatter import Data
-from .degeneracy import require_full_rank
+from .degeneracy import deficiencies, require_full_rank
 from .likelihood import Likelihood, check_prior, likelihood_of
 
 
@@ -29,7 +29,10 @@ def conjugate(data: Data, prior: ConjugatePrior, *, assume_centered: bool = Fals
     check_prior(prior)
     if not isinstance(prior, ConjugatePrior):
         raise TypeError(f"prior {prior!r} is not conjugate; use fit(data, prior)")
-    likelihood = likelihood_of(data, assume_centered, prior)
+    return exact_posterior(likelihood_of(data, assume_centered, prior), prior)
+
+
+def exact_posterior(likelihood: Likelihood, prior: ConjugatePrior) -> ExactPosterior:
     proper = proper_part(prior)
     evidence = None if proper is None else functools.partial(log_evidence, likelihood, proper)
     method = f"Exact posterior, {type(prior).__name__} prior"
@@ -50,7 +53,17 @@ def updated(likelihood: Likelihood, prior: ConjugatePrior) -> InverseWishart:
         return InverseWishart._unchecked(
             likelihood.n + isinstance(prior, Jeffreys), np.array(likelihood.scatter)
         )
-    return InverseWishart._unchecked(proper.df + likelihood.n, proper.scale + likelihood.scatter)
+    scale = proper.scale + likelihood.scatter
+    # A cheap lower bound on the smallest eigenvalue of its correlations clears most data.
+    margin = (diagonal(proper.scale) / diagonal(scale)).min()
+    if margin * np.exp(log_det(proper._factor) - np.log(diagonal(proper.scale)).sum(-1)).min() < 1e-11:
+        for deficiency in deficiencies(likelihood._replace(scatter=scale)):
+            raise ValueError(
+                f"the posterior{checks.batch_item(deficiency.item)} is singular to rounding: the prior's "
+                "scale (or, for NormalInverseWishart, its loc) is so far from the data that the smaller is "
+                "lost beside the larger. Give the prior in the units of the data"
+            )
+    return InverseWishart._unchecked(proper.df + likelihood.n, scale)
 
 
 def log_evidence(likelihood: Likelihood, prior: InverseWishart) -> np.ndarray:

@@ -8,7 +8,8 @@ import numpy as np
 from .. import _checks as checks
 from .._cells import column_label
 from .._linalg import diagonal, standardise
-from .likelihood import Likelihood
+from .incomplete import Incomplete
+from .likelihood import Likelihood, likelihood_of
 
 # An eigenvalue of the correlation matrix this far below the largest is rounding error.
 _RANK_TOLERANCE = 1e-13
@@ -80,8 +81,46 @@ def collinear_error(
 
 
 def require_full_rank(likelihood: Likelihood, method: str) -> None:
+    if likelihood.gaps:
+        likelihood, method = (
+            likelihood_of(likelihood.gaps.complete_on(slice(None)), False),
+            f"{method}, counting complete rows only,",
+        )
     advice = "use fit(data) or empirical_bayes(data), which work with fewer rows than columns"
     require_rows(likelihood, likelihood.dim - 1, method, advice)
     refuse_constant_columns(likelihood, method)
     for deficiency in deficiencies(likelihood):
         raise collinear_error(likelihood, deficiency.item, deficiency.columns, f"{method} has no posterior")
+
+
+def require_proper_posterior(likelihood: Likelihood, weight: float, method: str) -> None:
+    """Under a hierarchical prior, the evidence is infinite if s columns obey q relations with
+
+    s weight <= q (weight + n - 1).
+
+    Short of that, an exact relation that the rows are enough to show still makes the precision meaningless.
+    """
+    if likelihood.gaps:
+        _refuse_collinear_incomplete(likelihood, likelihood.gaps, method)
+        return
+    for item, nullity, columns, correlation in deficiencies(likelihood):
+        n = likelihood.n[item]
+        # With few rows every column is in some relation, which could hide a group of copies.
+        is_copy = np.abs(correlation) > 1 - 1e-13
+        copies = np.flatnonzero(is_copy[is_copy.sum(1).argmax()])
+        for group, relations in (copies, copies.size - 1), (columns, nullity):
+            if n >= likelihood.dim or group.size * weight <= relations * (weight + n - 1):
+                group = columns if n >= likelihood.dim else group
+                raise collinear_error(likelihood, item, group, f"{method} has no usable posterior")
+
+
+def _refuse_collinear_incomplete(likelihood: Likelihood, gaps: Incomplete, method: str) -> None:
+    """A relation among the complete rows counts if it also holds in every other row that has its columns."""
+    columns = np.arange(likelihood.dim)
+    for _ in range(2):
+        part = likelihood_of(gaps.complete_on(columns), False)
+        deficiency = next(deficiencies(part), None) if part.n > columns.size else None
+        if deficiency is None:
+            return
+        columns = columns[deficiency.columns]
+    raise collinear_error(likelihood, (), columns, f"{method} has no usable posterior")

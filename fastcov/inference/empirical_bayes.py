@@ -89,6 +89,7 @@ def _target_matrix(likelihood: Likelihood, target: str | ArrayLike) -> np.ndarra
     d = likelihood.dim
     require_rows(likelihood, 0, "empirical_bayes", "use conjugate(data, InverseWishart(df, scale))")
     if not isinstance(target, str):
+        checks.refuse_other_order(checks.labels_of(target), likelihood.observed.names, "target")
         matrix = checks.symmetric_matrices(target, "target")
         if matrix.shape not in ((d, d), likelihood.scatter.shape):
             raise ValueError(f"target must have shape ({d}, {d}) to match the data, not {matrix.shape}")

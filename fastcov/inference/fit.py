@@ -1,19 +1,26 @@
 """One entry point that picks the method."""
 
 import math
+from collections.abc import Callable
 
+import numpy as np
+
+from .._runtime.progress import Progress
 from .._runtime.seeds import Seed, generator
 from .._runtime.threads import thread_count
-from ..posterior import Posterior
-from ..posterior.chain import SMALLEST_ESS
-from ..priors import HuangWand, Prior
+from ..posterior import ChainPosterior, Posterior
+from ..priors import LKJ, ConjugatePrior, CustomPrior, FactorShrinkage, HuangWand, Prior
 from ..scatter import Data
-from .conjugate import conjugate
-from .gibbs import run_chains
-from .likelihood import likelihood_of
+from .chains import run_model
+from .conjugate import exact_posterior
+from .gibbs import run_gibbs
+from .importance import importance_if_it_suits
+from .likelihood import Likelihood, check_prior, likelihood_of
+from .models import model_of
 
-_DRAWS, _CHAINS = 1000, 4
-_MOST_THINNING = 1000
+_WANTED_ESS = 800
+_MOST_EFFORT = 1000  # times the first run
+_CHAINS = 16
 
 
 def fit(
@@ -25,32 +32,70 @@ def fit(
     workers: int | None = None,
     progress: bool | None = None,
 ) -> Posterior:
-    """The posterior of the covariance matrix, by the method that suits the prior.
+    """The posterior of the covariance matrix, by the method that suits the prior and the data.
 
-    A conjugate prior gives an `ExactPosterior`. `HuangWand` gives a `ChainPosterior` of 4,000 draws, from
-    chains that are lengthened until they pass their diagnostics.
+    A conjugate prior gives an `ExactPosterior`. `LKJ` and `CustomPrior` give an `ImportancePosterior` if the
+    weights are good. Anything else, and any data with missing cells, give a `ChainPosterior`. The result
+    has passed its diagnostics: chains are lengthened until they do, and if that fails, `fit` raises.
 
     Parameters
     ----------
     data : array_like of shape (n, d) or (k, n, d), DataFrame or Scatter
+        NaN, masked and NA cells are taken to be missing at random.
     prior : optional
-        By default ``HuangWand()``, which does not depend on units and works with fewer rows than columns.
+        By default ``FactorShrinkage()``, which is free of units and works with fewer rows than columns.
     assume_centered : bool
         Whether the mean is known to be zero.
     rng, workers, progress
         As for `gibbs`.
     """
-    prior, rng = HuangWand() if prior is None else prior, generator(rng)
-    thread_count(workers)  # a bad value is an error whichever method runs
-    if not isinstance(prior, HuangWand):
-        return conjugate(data, prior, assume_centered=assume_centered)
-    likelihood, thin = likelihood_of(data, assume_centered), 1
+    prior, rng = FactorShrinkage() if prior is None else prior, generator(rng)
+    check_prior(prior)
+    thread_count(workers), Progress(0, progress)  # a bad value is an error whichever method runs
+    likelihood = likelihood_of(data, assume_centered, prior, allow_gaps=True)
+    if isinstance(prior, ConjugatePrior) and not likelihood.gaps:
+        return exact_posterior(likelihood, prior)
+    if isinstance(prior, LKJ | CustomPrior) and not likelihood.gaps and not likelihood.n.ndim:
+        weighted = importance_if_it_suits(likelihood, prior, rng, workers, progress)
+        if weighted is not None:
+            return weighted
+    return _lengthened(_runner(likelihood, prior, rng, workers, progress))
+
+
+def _runner(
+    likelihood: Likelihood, prior: Prior, rng: np.random.Generator, workers: int | None, progress: bool | None
+) -> Callable[[int], ChainPosterior]:
+    """A function that runs the chains with so many times the first run's effort."""
+    if isinstance(prior, HuangWand) and not likelihood.gaps:
+        return lambda effort: run_gibbs(likelihood, prior, 1000, None, 4, effort, rng, workers, progress)
+    model = model_of(likelihood, prior, _CHAINS, rng)
+    draws = 500 if likelihood.dim <= 30 and not likelihood.n.ndim else 250
+
+    def run(effort: int) -> ChainPosterior:
+        # With a true gradient, a longer trajectory gains more than several short ones.
+        stretch = min(effort, 8) if isinstance(prior, FactorShrinkage | LKJ) and not likelihood.gaps else 1
+        thin, longer = (
+            math.ceil(effort / stretch),
+            model._replace(leapfrog_steps=stretch * model.leapfrog_steps),
+        )
+        return run_model(likelihood, prior, longer, draws, 200 * thin, thin, rng, workers, progress)
+
+    return run
+
+
+def _lengthened(run: Callable[[int], ChainPosterior]) -> ChainPosterior:
+    effort = 1
     while True:
-        posterior = run_chains(likelihood, prior, _DRAWS, None, _CHAINS, thin, rng, workers, progress)
-        if not posterior.problems:
+        posterior = run(effort)
+        shortfall = _WANTED_ESS / posterior._lowest_ess
+        if not posterior.problems and (shortfall <= 1 or effort > 8):
             return posterior
-        if thin == _MOST_THINNING:
-            raise RuntimeError(f"fit gave up after {thin * _DRAWS:,} sweeps a chain. {posterior.problems[0]}")
-        shortfall = max(1.0, SMALLEST_ESS / posterior._state_ess.min())
-        thin = min(_MOST_THINNING, math.ceil(2.5 * shortfall * thin))
+        # The ESS grows in proportion to the effort, so a hopeless run can be given up early.
+        if effort == _MOST_EFFORT or not (effort < 50 or effort * shortfall < 2 * _MOST_EFFORT):
+            raise RuntimeError(
+                f"the chains did not mix in {effort} times their usual length (ESS "
+                f"{posterior._lowest_ess:.0f}). The prior may conflict with the data or be nearly improper, "
+                "or too many cells may be missing"
+            )
+        effort = min(_MOST_EFFORT, math.ceil(effort * np.clip(1.5 * shortfall, 2, 2 if effort == 1 else 8)))
         del posterior  # its draws may fill most of the memory

@@ -7,15 +7,18 @@ import numpy as np
 from .. import _checks as checks
 from .._kernels.bartlett import nanoseconds_per_draw
 from .._kernels.gibbs import chains_in_block, gibbs_kernel, sweeps_in_segment
+from .._kernels.simd import LANES
 from .._runtime.memory import allocate, kernel_input
 from .._runtime.progress import Progress
 from .._runtime.seeds import Seed, generator, new_key
 from .._runtime.threads import batches, run_blocks, thread_count
-from ..posterior import ChainPosterior
+from ..posterior import ChainPosterior, GibbsPosterior
 from ..priors import HuangWand
 from ..scatter import Data
+from .chains import run_model
 from .huang_wand import hierarchy_of
 from .likelihood import Likelihood, check_prior, likelihood_of
+from .models import model_of
 
 
 def gibbs(
@@ -45,6 +48,7 @@ def gibbs(
     warmup : int, optional
         The sweeps to discard first; by default 200 times `thin`.
     chains : int
+        With missing cells it is rounded up to a multiple of 8.
     thin : int
         Keep one sweep in so many, to run longer in the same memory. The others are kept only as a
         summary: ``mean()`` and `mcse` rest on every sweep.
@@ -61,13 +65,13 @@ def gibbs(
     check_prior(prior)
     if not isinstance(prior, HuangWand):
         raise TypeError(f"gibbs needs a HuangWand prior; for {type(prior).__name__} use fit(data, prior)")
-    likelihood = likelihood_of(data, assume_centered)
-    posterior = run_chains(likelihood, prior, draws, warmup, chains, thin, generator(rng), workers, progress)
+    likelihood = likelihood_of(data, assume_centered, prior, allow_gaps=True)
+    posterior = run_gibbs(likelihood, prior, draws, warmup, chains, thin, generator(rng), workers, progress)
     posterior._warn_of_problems()
     return posterior
 
 
-def run_chains(
+def run_gibbs(
     likelihood: Likelihood,
     prior: HuangWand,
     draws: int,
@@ -81,16 +85,17 @@ def run_chains(
     draws, chains = checks.count(draws, "draws", 4), checks.count(chains, "chains", 1)
     thin, threads = checks.count(thin, "thin", 1), thread_count(workers)
     warmup = 200 * thin if warmup is None else checks.count(warmup, "warmup", 0)
+    if likelihood.gaps:
+        augmented = model_of(likelihood, prior, math.ceil(chains / LANES) * LANES, rng)
+        return run_model(likelihood, prior, augmented, draws, warmup, thin, rng, workers, progress)
     d, batch = likelihood.dim, likelihood.n.shape
-    if not (total := math.prod(batch) * chains):
-        raise ValueError("the batch holds no data sets")
+    total = math.prod(batch) * chains
     advice = "call gibbs with fewer draws or chains, and a larger thin, or use empirical_bayes"
     matrices = allocate((*batch, chains, draws, d, d), advice)
     trace = allocate((*batch, chains, d if thin == 1 else 2 * d, draws), advice)
     model, key = hierarchy_of(likelihood, prior), new_key(rng)
-    # The chains start far apart, so that R-hat can show a failure to mix.
     states = np.zeros((*batch, chains, 2 * d))
-    states[..., :d] = model.typical_state()[..., None, :] * np.exp(rng.uniform(-2, 2, (*batch, chains, d)))
+    states[..., :d] = model.starts(chains, rng)
 
     tables = [
         kernel_input(np.reshape(table, (total // chains, -1)))
@@ -119,18 +124,19 @@ def run_chains(
     if (has_failed := ~(states[..., :d] > 0).all((-2, -1))).any():
         raise ValueError(
             f"a chain{checks.batch_item(checks.first_index(has_failed))} reached a matrix that is singular "
-            "to rounding: the columns are nearly collinear, or the prior's scale is far too small"
+            "to rounding: some of the columns are collinear or nearly so, or the prior's scale is far too "
+            "small"
         )
     method = f"Gibbs sampler, HuangWand(df={prior.df:g}) prior"
     kept_states = trace[..., :d, :]
     mean_states = kept_states if thin == 1 else trace[..., d:, :] / thin
-    return ChainPosterior(
+    return GibbsPosterior(
         likelihood.observed,
         method,
-        np.asarray(model.df),
+        model.tails,
         model.units,
+        matrices,
         model.scatter,
         kept_states,
         mean_states,
-        matrices,
     )

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._linalg import diagonal, outer
-from ..priors import HuangWand, per_column
-from .degeneracy import collinear_error, deficiencies, refuse_constant_columns, require_rows
+from .._linalg import outer
+from ..posterior.base import Tails
+from ..priors import HuangWand
+from .degeneracy import refuse_constant_columns, require_proper_posterior, require_rows
 from .likelihood import Likelihood
 
 
@@ -17,37 +18,37 @@ class Hierarchy(NamedTuple):
     state_df: float
     scatter: np.ndarray
     offsets: np.ndarray
+    scales: np.ndarray  # the prior's, in the units of the data
     units: np.ndarray
+    tails: Tails
 
-    def typical_state(self) -> np.ndarray:
-        """In these units each variance is near 1."""
-        return self.state_df / (1 + self.offsets)
+    def starts(self, chains: int, rng: np.random.Generator) -> np.ndarray:
+        """States (*batch, chain, d), far apart so that R-hat can show a failure to mix."""
+        typical = self.state_df / (1 + self.offsets[..., None, :])
+        return typical * np.exp(rng.uniform(-2, 2, (*self.df.shape, chains, self.offsets.shape[-1])))
 
 
 def hierarchy_of(likelihood: Likelihood, prior: HuangWand) -> Hierarchy:
-    d, n, method = likelihood.dim, likelihood.n[..., None], "the HuangWand prior"
+    d, method, weight = likelihood.dim, "the HuangWand prior", prior.df + likelihood.dim
     if prior.scale is None:
         require_rows(likelihood, 0, f"{method}, to take its scale from the data,", "give HuangWand a scale")
     refuse_constant_columns(likelihood, method)
-    _require_proper_posterior(likelihood, prior)
-    sample_sd = np.sqrt(diagonal(likelihood.scatter) / np.where(n > 0, n, 1))
-    scale = sample_sd if prior.scale is None else per_column(prior.scale, "the prior's scale", d)
-    units = np.where(n > 0, sample_sd, scale)
+    require_proper_posterior(likelihood, weight, method)
+    scales = likelihood.sample_sds() if prior.scale is None else prior._scales(d)
+    units = np.where(likelihood.n[..., None] > 0, likelihood.sample_sds(), scales)
     # Beyond these limits the prior is flat, or a power law, to within rounding.
     with np.errstate(over="ignore"):
-        offsets = ((units / scale) ** 2 / prior.df).clip(1e-200, 1e200)
+        offsets = ((units / scales) ** 2 / prior.df).clip(1e-200, 1e200)
+    # With too few rows, the margin by which the posterior is proper limits the precision's moments.
+    n = likelihood.fewest_rows()
+    margin = np.where(n < d, n * (weight + n - 1) - np.where(n > 0, d, 1) * (n - 1), np.inf)
+    tails = Tails(np.asarray(n + weight - 1), margin / 2)
     return Hierarchy(
-        likelihood.n + prior.df + d - 1, prior.df + d, likelihood.scatter / outer(units), offsets, units
+        np.asarray(likelihood.n + weight - 1),
+        weight,
+        likelihood.scatter / outer(units),
+        offsets,
+        scales,
+        units,
+        tails,
     )
-
-
-def _require_proper_posterior(likelihood: Likelihood, prior: HuangWand) -> None:
-    """The evidence is infinite if s columns obey q relations with s (df + d) <= q (df + d + n - 1)."""
-    weight = prior.df + likelihood.dim
-    for item, nullity, columns, correlation in deficiencies(likelihood):
-        # With few rows every column is in some relation, which could hide a group of copies.
-        is_copy = np.abs(correlation) > 1 - 1e-13
-        copies = np.flatnonzero(is_copy[is_copy.sum(1).argmax()])
-        for group, relations in (copies, copies.size - 1), (columns, nullity):
-            if group.size * weight <= relations * (weight + likelihood.n[item] - 1):
-                raise collinear_error(likelihood, item, group, "the HuangWand prior has no posterior")

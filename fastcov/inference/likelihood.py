@@ -5,34 +5,84 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _checks as checks
-from .._linalg import outer
+from .._cells import MissingCellError
+from .._linalg import diagonal, outer
 from ..distributions import InverseWishart
 from ..posterior.base import Observed
 from ..priors import NormalInverseWishart, Prior
-from ..scatter import Data, as_scatter
+from ..scatter import Data, Scatter, as_scatter
+from .incomplete import Incomplete
+
+_REGULARISED_EM_STEPS = 10
 
 
 class Likelihood(NamedTuple):
-    """exp(log_factor) (2 pi)^(-n d / 2) |Sigma|^(-n / 2) exp(-tr(scatter Sigma^-1) / 2)."""
+    """exp(log_factor) (2 pi)^(-n d / 2) |Sigma|^(-n / 2) exp(-tr(scatter Sigma^-1) / 2).
+
+    If there are `gaps`, the scatter is only a typical one for the completed rows.
+    """
 
     scatter: np.ndarray
     n: np.ndarray  # the rows, less one if the mean has a flat prior
     log_factor: np.ndarray
     observed: Observed
+    gaps: Incomplete | None = None
 
     @property
     def dim(self) -> int:
         return self.scatter.shape[-1]
 
+    def sample_sds(self) -> np.ndarray:
+        """Natural units for the columns: 1 where there is no spread to go by."""
+        sds = np.sqrt(diagonal(self.scatter) / np.where(self.n > 0, self.n, 1)[..., None])
+        return np.where(sds > 0, sds, 1.0)
 
-def likelihood_of(data: Data, assume_centered: bool, prior: Prior | None = None) -> Likelihood:
+    def fewest_rows(self) -> np.ndarray:
+        """`n`, for the column with the fewest values."""
+        return np.asarray(self.n - (len(self.gaps.cells) - self.gaps.counts.min() if self.gaps else 0))
+
+    def item(self, index: tuple[int, ...]) -> "Likelihood":
+        """One data set of a batch, for the purposes of its covariance."""
+        return self._replace(
+            scatter=self.scatter[index],
+            n=np.asarray(self.n[index]),
+            log_factor=np.asarray(self.log_factor[index]),
+        )
+
+
+def summarise(data: Data, assume_centered: bool) -> Scatter | Incomplete:
+    try:
+        return as_scatter(data, assume_centered)
+    except MissingCellError:
+        if np.ndim(data) > 2:
+            raise
+    return Incomplete(data, assume_centered)
+
+
+def likelihood_of(
+    data: Data, assume_centered: bool, prior: Prior | None = None, *, allow_gaps: bool = False
+) -> Likelihood:
+    summary = summarise(data, assume_centered) if allow_gaps else as_scatter(data, assume_centered)
+    if isinstance(summary, Scatter):
+        return _of_scatter(summary, prior)
+    likelihood = _of_scatter(summary.typical_scatter(_REGULARISED_EM_STEPS), prior)
+    if likelihood.n.ndim:
+        raise ValueError("data with missing cells take one prior, not a batch")
+    return likelihood._replace(
+        observed=likelihood.observed._replace(n=summary.n_rows, n_missing=summary.n_missing), gaps=summary
+    )
+
+
+def _of_scatter(summary: Scatter, prior: Prior | None) -> Likelihood:
     """A batch of inverse-Wishart priors makes a batch of likelihoods, even from one data set."""
-    summary = as_scatter(data, assume_centered)
     scatter, rows, mean = summary.matrix, np.asarray(summary.n, float), summary.mean
+    checks.refuse_other_order(getattr(prior, "_labels", None), summary.names, "the prior")
     covariance_prior = prior.covariance if isinstance(prior, NormalInverseWishart) else prior
     if isinstance(covariance_prior, InverseWishart):
         shape = _joint_shape(covariance_prior, scatter)
         scatter, rows = np.broadcast_to(scatter, shape + scatter.shape[-2:]), np.broadcast_to(rows, shape)
+    if rows.size == 0:
+        raise ValueError("the batch holds no data sets")
     log_factor = np.zeros(rows.shape)
     if isinstance(prior, NormalInverseWishart):
         if mean is None:
@@ -44,7 +94,7 @@ def likelihood_of(data: Data, assume_centered: bool, prior: Prior | None = None)
         scatter = scatter + outer(
             (mean - prior.loc) * np.sqrt(prior.mean_precision * rows / precision)[..., None]
         )
-        log_factor = summary.dim / 2 * np.log(prior.mean_precision / precision)
+        log_factor += summary.dim / 2 * np.log(prior.mean_precision / precision)
     elif mean is None:
         n, precision, location = rows, np.full(rows.shape, np.inf), np.zeros(scatter.shape[:-1])
     else:

@@ -1,24 +1,27 @@
-"""The unnormalised posteriors that importance sampling aims at."""
+"""Unnormalised posteriors, for importance sampling and for fitting an inverse Wishart to them."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from .._linalg import diagonal, diagonal_matrix, inverse, log_multigamma, outer
+from .._linalg import diagonal, inverse, outer, upper_root
 from ..distributions import InverseWishart
-from ..priors import HuangWand, Prior, per_column
+from ..distributions.density import log_densities
+from ..posterior.base import Tails
+from ..priors import LKJ, ConjugatePrior, CustomPrior, HuangWand
 from .conjugate import proper_part, updated
+from .degeneracy import refuse_constant_columns, require_proper_posterior
 from .huang_wand import hierarchy_of
 from .likelihood import Likelihood
-
-_MEAN_FIELD_STEPS = 20
 
 
 class Target(NamedTuple):
     """Prior times likelihood, for a covariance in `units`, with P its inverse:
 
-    exp(log_constant) |Sigma|^-(df + d + 1)/2 exp(-tr(scale P) / 2) prod_k (P_kk + offsets_k)^-power
+    exp(log_constant) |Sigma|^-(df + d + 1)/2 exp(-tr(scale P) / 2) prod_k (P_kk + offsets_k)^-power,
+
+    times the density of `prior`, if that is not of this form.
     """
 
     df: float
@@ -27,37 +30,63 @@ class Target(NamedTuple):
     offsets: np.ndarray
     log_constant: float  # NaN for an improper prior
     units: np.ndarray
+    tails: Tails
+    prior: LKJ | CustomPrior | None = None
 
-    def approximation(self) -> InverseWishart:
-        """The target itself under a conjugate prior, and otherwise its mean-field approximation."""
-        state = 2 * self.power / (1 + self.offsets)
-        for _ in range(_MEAN_FIELD_STEPS if self.power else 0):
-            precision = self.df * diagonal(inverse(self.scale + diagonal_matrix(state)))
-            state = 2 * self.power / (precision + self.offsets)
-        return InverseWishart._unchecked(self.df, self.scale + diagonal_matrix(state))
+    def log_density(self, draws: np.ndarray) -> np.ndarray:
+        """Without the constant."""
+        terms = np.array([0, -(self.df + len(self.scale) + 1) / 2])
+        density = log_densities(terms, upper_root(self.scale), True, draws)
+        if self.power:
+            inside = density > -np.inf
+            density[inside] -= self.power * np.log(diagonal(inverse(draws[inside])) + self.offsets).sum(-1)
+        with np.errstate(over="ignore"):
+            return density + (self.prior.logpdf(draws * outer(self.units)) if self.prior else 0)
+
+    def log_weights(self, proposal: InverseWishart, draws: np.ndarray) -> np.ndarray:
+        """Of the proposal's draws; -inf for one that is singular to rounding."""
+        of_proposal = proposal.logpdf(draws)
+        return self.log_density(draws) - np.where(of_proposal > -np.inf, of_proposal, np.inf)
 
 
-def target_of(likelihood: Likelihood, prior: Prior) -> Target:
+def likelihood_alone(likelihood: Likelihood, units: np.ndarray, tails: Tails) -> Target:
     d, n = likelihood.dim, float(likelihood.n)
-    constant = float(likelihood.log_factor) - n * d / 2 * math.log(2 * math.pi)
+    constant = likelihood.log_factor - n * (d / 2 * math.log(2 * math.pi) + np.log(units).sum())
+    return Target(
+        n - d - 1, likelihood.scatter / outer(units), 0.0, np.zeros(d), float(constant), units, tails
+    )
+
+
+def target_of(likelihood: Likelihood, prior: ConjugatePrior | HuangWand | LKJ | CustomPrior) -> Target:
+    d = likelihood.dim
     if isinstance(prior, HuangWand):
         model = hierarchy_of(likelihood, prior)
-        df, scale, power, offsets, units = (
-            float(model.df),
-            model.scatter,
-            model.state_df / 2,
-            model.offsets,
-            model.units,
+        plain = likelihood_alone(likelihood, model.units, model.tails)
+        constant = plain.log_constant + prior._log_constant(model.scales / model.units)
+        return plain._replace(
+            df=float(model.df), power=model.state_df / 2, offsets=model.offsets, log_constant=constant
         )
-        scales = units if prior.scale is None else per_column(prior.scale, "the prior's scale", d)
-        constant += d * (math.lgamma(power) - math.log(math.pi * prior.df) / 2) - log_multigamma(
-            prior.df + d - 1, d
+    if isinstance(prior, LKJ | CustomPrior):
+        plain = likelihood_alone(likelihood, likelihood.sample_sds(), general_tails(likelihood, prior))
+        return plain._replace(
+            prior=prior, log_constant=plain.log_constant + (d + 1) * np.log(plain.units).sum()
         )
-        constant -= (np.log(scales) + (n - 1) * np.log(units)).sum()
-    else:
-        posterior, proper = updated(likelihood, prior), proper_part(prior)
-        df, power, offsets = posterior.df, 0.0, np.zeros(d)
-        units = np.sqrt(diagonal(posterior.scale) / df)
-        scale = posterior.scale / outer(units)
-        constant -= math.nan if proper is None else proper._log_normaliser + df * np.log(units).sum()
-    return Target(df, scale, power, offsets, float(constant), units)
+    posterior, proper = updated(likelihood, prior), proper_part(prior)
+    units = np.sqrt(diagonal(posterior.scale) / posterior.df)
+    plain = likelihood_alone(likelihood, units, Tails(np.asarray(posterior.df)))
+    of_prior = math.nan if proper is None else -proper._log_normaliser - proper.df * np.log(units).sum()
+    return plain._replace(
+        df=posterior.df,
+        scale=posterior.scale / outer(units),
+        log_constant=plain.log_constant + float(of_prior),
+    )
+
+
+def general_tails(likelihood: Likelihood, prior: LKJ | CustomPrior) -> Tails:
+    """It also refuses degenerate data. A custom prior is trusted to give a posterior with moments."""
+    d, n = likelihood.dim, likelihood.fewest_rows()
+    if isinstance(prior, CustomPrior):
+        return Tails(np.full(n.shape, np.inf))
+    refuse_constant_columns(likelihood, "the LKJ prior")
+    require_proper_posterior(likelihood, d + 2 * prior.eta - 1, "the LKJ prior")
+    return Tails(n + prior._tail_index(d) + d - 1, np.where(n < d, prior.eta, np.inf))

@@ -4,6 +4,7 @@ from .base import Posterior, UnreliableRunWarning
 from .chain import ChainPosterior
 from .empirical import EmpiricalBayesPosterior
 from .exact import ExactPosterior
+from .gibbs import GibbsPosterior
 from .importance import ImportancePosterior
 from .summary import Summary
 
@@ -11,6 +12,7 @@ __all__ = [
     "ChainPosterior",
     "EmpiricalBayesPosterior",
     "ExactPosterior",
+    "GibbsPosterior",
     "ImportancePosterior",
     "Posterior",
     "Summary",

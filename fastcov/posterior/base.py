@@ -37,6 +37,14 @@ class Observed(NamedTuple):
     n: Any
     location: np.ndarray
     mean_precision: np.ndarray  # infinite if the mean is known
+    n_missing: int = 0
+
+
+class Tails(NamedTuple):
+    """Which posterior moments exist."""
+
+    df: np.ndarray  # the variances have the same ones as under an inverse Wishart with this df
+    precision_order: np.ndarray | float = math.inf  # the precision has those of lower order
 
 
 class Posterior(abc.ABC):
@@ -51,15 +59,19 @@ class Posterior(abc.ABC):
         Why the run cannot be trusted, and what to do. Empty if it passed its diagnostics.
     """
 
-    def __init__(self, observed: Observed, method: str, tail_df: np.ndarray) -> None:
-        self._observed, self._method = observed, method
-        self._tail_df = tail_df  # the same moments exist as for an inverse Wishart with this df
+    def __init__(self, observed: Observed, method: str, tails: Tails) -> None:
+        self._observed, self._method, self._tails = observed, method, tails
         self.problems: list[str] = []
 
     @property
     def n(self) -> Any:
         """The number of rows of data."""
         return self._observed.n
+
+    @property
+    def n_missing(self) -> int:
+        """The number of missing cells in them."""
+        return self._observed.n_missing
 
     @property
     def dim(self) -> int:
@@ -109,8 +121,8 @@ class Posterior(abc.ABC):
         location = self.location
         out = allocate(checks.shape_of(size) + location.shape, "lower size")
         if out.size:
-            self._fill_deviations(out.reshape(-1, *location.shape), generator(rng))
-        out *= np.sqrt(1 + 1 / self._observed.mean_precision)[..., None]
+            spread = np.sqrt(1 + 1 / self._observed.mean_precision)[..., None]
+            self._fill_deviations(out.reshape(-1, *location.shape), spread, generator(rng))
         out += location
         return out
 
@@ -126,7 +138,8 @@ class Posterior(abc.ABC):
     ) -> Summary:
         """A labelled table of means, standard deviations and intervals, with the diagnostics."""
         probabilities, sections, notes = tail_probabilities(level), [], self._notes()
-        for name in [of] if isinstance(of, str) else of:
+        names: Any = of if isinstance(of, list | tuple) else [of]
+        for name in names:
             quantity = quantity_named(name)
             columns = self._summary_columns(quantity, probabilities)
             if not self._has_moment(quantity, 2).all():
@@ -145,27 +158,38 @@ class Posterior(abc.ABC):
     def _size_text(self) -> str:
         if self.batch_shape:
             return f"{math.prod(self.batch_shape)} data sets, d = {self.dim}"
-        return f"n = {self.n:.12g}, d = {self.dim}"
+        missing = f", {self.n_missing:,} of {self.n * self.dim:,} cells missing" if self.n_missing else ""
+        return f"n = {self.n:.12g}, d = {self.dim}{missing}"
 
     def _summary_columns(self, quantity: Quantity, probabilities: np.ndarray) -> list[np.ndarray]:
         low, high = self._quantiles(quantity, probabilities)
-        moments = [
-            moment(quantity) if self._has_moment(quantity, order).all() else np.full_like(low, np.nan)
-            for order, moment in ((1, self._mean), (2, self._std))
-        ]
+        moments = []
+        for order, moment in (1, self._mean), (2, self._std):
+            exists = self._has_moment(quantity, order).reshape(
+                self.batch_shape + (1,) * (1 + quantity.is_matrix)
+            )
+            with np.errstate(all="ignore"):  # in a batch, the items that lack the moment
+                moments.append(np.where(exists, moment(quantity) if exists.any() else low, np.nan))
         return [*moments, low, high]
 
     def _has_moment(self, quantity: Quantity, order: int) -> np.ndarray:
-        return self._tail_df > self.dim - 1 + 2 * order * quantity.power
+        if quantity.power < 0:
+            return np.broadcast_to(order < self._tails.precision_order, self.batch_shape)
+        return np.asarray(self._tails.df > self.dim - 1 + 2 * order * quantity.power) | (quantity.power == 0)
 
     def _with_moment(self, of: str, order: int) -> Quantity:
         quantity = quantity_named(of)
         if not (exists := self._has_moment(quantity, order)).all():
             item, excess = checks.first_index(~exists), 2 * order * quantity.power - 1
+            condition = (
+                "exists only with more rows, under this prior"
+                if quantity.power < 0
+                else f"exists only for posterior df > d + {excess:g} = {self.dim + excess:g}, "
+                f"and df is {self._tails.df[item]:g}"
+            )
             raise ValueError(
                 f"the posterior {'mean' if order == 1 else 'variance'} of the {of}{checks.batch_item(item)} "
-                f"exists only for posterior df > d + {excess:g} = {self.dim + excess:g}, and df is "
-                f"{self._tail_df[item]:g}; use interval(), more rows or a prior with a larger df"
+                f"{condition}; use interval(), more rows or a stronger prior"
             )
         return quantity
 
@@ -193,14 +217,14 @@ class Posterior(abc.ABC):
     def _fill_draws(self, out: np.ndarray, rng: np.random.Generator) -> None: ...
 
     @abc.abstractmethod
-    def _fill_deviations(self, out: np.ndarray, rng: np.random.Generator) -> None:
-        """Draws of N(0, Sigma), each with its own Sigma from the posterior."""
+    def _fill_deviations(self, out: np.ndarray, spread: np.ndarray, rng: np.random.Generator) -> None:
+        """Draws of N(0, spread^2 Sigma), each with its own Sigma from the posterior."""
 
 
 def tail_probabilities(level: float) -> np.ndarray:
     if isinstance(level, str):
         raise TypeError(f"level must be a number such as 0.95; did you mean of={level!r}?")
-    if checks.number_above(level, "level", 0) >= 1:
+    if checks.number_above(level, "level", 0) > 1 - 1e-12:
         raise ValueError(f"level must be below 1, as in 0.95, not {level}")
     return np.array([(1 - level) / 2, (1 + level) / 2])
 

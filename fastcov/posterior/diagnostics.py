@@ -32,17 +32,27 @@ class SplitChains:
         self._centred = np.ascontiguousarray(halves).reshape(-1, self._chains, self._length)
         means = self._centred.mean(-1)
         self._centred -= means[..., None]
+        self._scales = (
+            np.abs(self._centred[:, :, :2]).max((1, 2)).clip(1e-300)
+        )  # so that squares stay in range
+        if (np.abs(np.log10(self._scales)) > 100).any():
+            self._centred /= self._scales[:, None, None]
+            means /= self._scales[:, None]
+        else:
+            self._scales[:] = 1
         self._autocovariances = self._autocovariance(self._centred, min(_FIRST_LAGS, self._length))
         self._within = self._autocovariances[:, 0] * self._length / (self._length - 1)
         self._pooled = self._autocovariances[:, 0] + means.var(-1, ddof=1)
 
     @property
-    def variance(self) -> np.ndarray:
-        return self._pooled.reshape(self._shape)
+    def mcse(self) -> np.ndarray:
+        """Of the mean."""
+        return np.sqrt(self._pooled.reshape(self._shape) / self.ess) * self._scales.reshape(self._shape)
 
     @property
     def rhat(self) -> np.ndarray:
-        return np.sqrt(self._pooled / self._within).reshape(self._shape)
+        with np.errstate(all="ignore"):
+            return np.sqrt(self._pooled / self._within).reshape(self._shape)
 
     @functools.cached_property
     def ess(self) -> np.ndarray:
@@ -50,7 +60,10 @@ class SplitChains:
         times, pending = np.empty(len(self._centred)), np.arange(len(self._centred))
         autocovariances = self._autocovariances
         while True:
-            correlations = 1 - (self._within[pending, None] - autocovariances) / self._pooled[pending, None]
+            with np.errstate(all="ignore"):
+                correlations = (
+                    1 - (self._within[pending, None] - autocovariances) / self._pooled[pending, None]
+                )
             times[pending], is_settled = _autocorrelation_time(correlations, self._length)
             if not (pending := pending[~is_settled]).size:
                 break

@@ -96,11 +96,11 @@ class EmpiricalBayesPosterior(ExactPosterior):
     def _quantiles(self, quantity: Quantity, probabilities: np.ndarray) -> np.ndarray:
         return self._at_points(quantity, np.nan, super()._quantiles(quantity, probabilities))
 
-    def _fill_deviations(self, out: np.ndarray, rng: np.random.Generator) -> None:
-        super()._fill_deviations(out, rng)
+    def _fill_deviations(self, out: np.ndarray, spread: np.ndarray, rng: np.random.Generator) -> None:
+        super()._fill_deviations(out, spread, rng)
         if self._is_point.any():
             normal = np.einsum("...ij,m...j->m...i", matrix_root(self.target), rng.standard_normal(out.shape))
-            np.copyto(out, normal, where=self._is_point[..., None])
+            np.copyto(out, normal * spread, where=self._is_point[..., None])
 
     def _diagnostics(self) -> dict[str, float]:
         if self.batch_shape:

@@ -11,7 +11,7 @@ from .. import _checks as checks
 from .._linalg import diagonal, inverse, outer, standardise
 from .._runtime.seeds import Seed
 from ..distributions import InverseWishart, Wishart
-from .base import IMPROPER_PRIOR, Observed, Posterior, average, matrix_root
+from .base import IMPROPER_PRIOR, Observed, Posterior, Tails, average, matrix_root
 from .marginals import Correlation, InverseWishartEntry, WishartEntry, chi_square_quantile
 from .quantities import QUANTITIES, Quantity, correlation, partial_correlation
 
@@ -26,7 +26,9 @@ class ExactPosterior(Posterior):
         distribution: InverseWishart,
         evidence: Callable[[], Any] | None,
     ) -> None:
-        super().__init__(observed, method, np.broadcast_to(distribution.df, observed.location.shape[:-1]))
+        super().__init__(
+            observed, method, Tails(np.broadcast_to(distribution.df, observed.location.shape[:-1]))
+        )
         self._distribution, self._evidence = distribution, evidence
 
     @property
@@ -70,14 +72,14 @@ class ExactPosterior(Posterior):
     @property
     def _variance_df(self) -> np.ndarray:
         """Each variance is its scale over a chi-square with these degrees of freedom."""
-        return self._tail_df[..., None] - self.dim + 1
+        return self._tails.df[..., None] - self.dim + 1
 
     def _precision(self) -> Wishart:
-        return Wishart._unchecked(self._tail_df, inverse(self._scale))
+        return Wishart._unchecked(self._tails.df, inverse(self._scale))
 
     def _mean(self, quantity: Quantity) -> np.ndarray:
         if quantity.name == "covariance":
-            return self._distribution.mean()
+            return self._distribution._mean()
         if quantity.name == "precision":
             return self._precision().mean()
         if quantity.name == "sd":
@@ -86,7 +88,7 @@ class ExactPosterior(Posterior):
 
     def _std(self, quantity: Quantity) -> np.ndarray:
         if quantity.name == "covariance":
-            return self._distribution.std()
+            return self._distribution._std()
         if quantity.name == "precision":
             return self._precision().std()
         if quantity.name == "sd":
@@ -100,7 +102,7 @@ class ExactPosterior(Posterior):
             result = self._off_diagonal(
                 quantity, lambda m, rho: m * WishartEntry(m).quantiles(probabilities, rho), (2,), 0.0
             )
-            on_diagonal = chi_square_quantile(self._tail_df[..., None], stacked)
+            on_diagonal = chi_square_quantile(self._tails.df[..., None], stacked)
         elif quantity.power:
             roots = np.sqrt(diagonal(self._scale))
             with np.errstate(divide="ignore", over="ignore"):
@@ -127,9 +129,9 @@ class ExactPosterior(Posterior):
     ) -> np.ndarray:
         """evaluate(m, rho) for each 2 x 2 block of the covariance or of the precision, as is meant."""
         if quantity.name in ("covariance", "correlation"):
-            dfs, rho = self._tail_df - self.dim + 2, correlation(self._scale)
+            dfs, rho = self._tails.df - self.dim + 2, correlation(self._scale)
         else:
-            dfs, rho = self._tail_df, partial_correlation(self._scale) * (-1 if quantity.power else 1)
+            dfs, rho = self._tails.df, partial_correlation(self._scale) * (-1 if quantity.power else 1)
         pairs = QUANTITIES["correlation"]
         rho = rho[..., *pairs.distinct(self.dim)]
         values = np.empty(leading + rho.shape)
@@ -141,10 +143,10 @@ class ExactPosterior(Posterior):
     def _fill_draws(self, out: np.ndarray, rng: np.random.Generator) -> None:
         self.distribution.rvs(rng=rng, out=out)
 
-    def _fill_deviations(self, out: np.ndarray, rng: np.random.Generator) -> None:
+    def _fill_deviations(self, out: np.ndarray, spread: np.ndarray, rng: np.random.Generator) -> None:
         """A multivariate t, which is what mixing over the covariance gives."""
         normals = np.moveaxis(rng.standard_normal(out.shape), 0, -2)
-        out[...] = np.moveaxis(normals @ matrix_root(self._scale).mT, -2, 0)
+        out[...] = np.moveaxis(normals @ matrix_root(self._scale).mT, -2, 0) * spread
         with np.errstate(divide="ignore", over="ignore"):
             out /= np.sqrt(rng.chisquare(self._variance_df, (*out.shape[:-1], 1)))
 

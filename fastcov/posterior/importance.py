@@ -10,10 +10,9 @@ import numpy as np
 from .._checks import read_only
 from .._linalg import outer
 from .._runtime.seeds import generator
-from ..distributions import InverseWishart
-from .base import IMPROPER_PRIOR, Observed, WeightedDraws, average, tail_probabilities
+from .base import IMPROPER_PRIOR, Observed, Tails, WeightedDraws, average, tail_probabilities
 from .diagnostics import pareto_k, pareto_tail_size
-from .quantities import Of, Quantity, quantity_named
+from .quantities import QUANTITIES, Of, Quantity, quantity_named
 from .sampled import SampledPosterior, quantiles
 
 _FLOATS_IN_SAMPLE = 2**23
@@ -37,11 +36,13 @@ class WeightedSums:
 
 
 class Sampler(Protocol):
-    """A weighted sample that can be made again from its key. All but `units` are in those units."""
+    """A weighted sample that can be made again from its key. Its matrices are in `units`."""
 
     units: np.ndarray
     centre: np.ndarray  # the sums are of the distance from it
-    proposal: InverseWishart
+
+    def proposal(self) -> Any:
+        """In the units of the data."""
 
     def replay(self, draws: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The first draws and their log weights, a block at a time."""
@@ -69,21 +70,21 @@ class ImportancePosterior(SampledPosterior):
         self,
         observed: Observed,
         method: str,
-        tail_df: np.ndarray,
+        tails: Tails,
         sampler: Sampler,
         sums: WeightedSums,
         largest_log_weights: np.ndarray,
         log_evidence: float,
     ) -> None:
-        super().__init__(observed, method, tail_df, sampler.units)
+        super().__init__(observed, method, tails, sampler.units)
         self._sampler, self._sums, self._log_evidence = sampler, sums, log_evidence
         self.n_draws, self.ess = sums.draws, sums.ess
         self.pareto_k = pareto_k(np.sort(largest_log_weights)[-pareto_tail_size(sums.draws) :])
 
     @property
-    def proposal(self) -> InverseWishart:
-        """The distribution that was sampled."""
-        return InverseWishart(self._sampler.proposal.df, self._sampler.proposal.scale * outer(self._units))
+    def proposal(self) -> Any:
+        """The distribution that was sampled: an `InverseWishart`, or the prior."""
+        return self._sampler.proposal()
 
     @property
     def mcse(self) -> np.ndarray:
@@ -127,17 +128,12 @@ class ImportancePosterior(SampledPosterior):
         )
         return low, high
 
-    def _mean(self, quantity: Quantity) -> np.ndarray:
-        if quantity.name != "covariance":
-            return super()._mean(quantity)
-        return self._in_data_units(
-            quantity, self._sampler.centre[quantity.distinct(self.dim)] + self._sums.mean, 0.0
-        )
+    def _covariance_mean(self) -> np.ndarray:
+        centre = self._sampler.centre[np.triu_indices(self.dim)]
+        return self._in_data_units(QUANTITIES["covariance"], centre + self._sums.mean, 0.0)
 
-    def _std(self, quantity: Quantity) -> np.ndarray:
-        if quantity.name != "covariance":
-            return super()._std(quantity)
-        return self._in_data_units(quantity, self._sums.std, 0.0)
+    def _covariance_std(self) -> np.ndarray:
+        return self._in_data_units(QUANTITIES["covariance"], self._sums.std, 0.0)
 
     def _replay(self, count: int, floor: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The first draws in the units of the data, with weights of mean 1 thinned by rejection control.

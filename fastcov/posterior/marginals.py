@@ -129,6 +129,7 @@ class Correlation(Entry):
         super().__init__(m)
         self._shapes = a, b = m / 2, (m - 1) / 2
         low, high = scipy.special.betaincinv(a, b, _TAILS), scipy.special.betaincinv(b, a, _TAILS)
+        low, high = np.nan_to_num(low), np.nan_to_num(high)  # SciPy gives NaN for some roots near zero
         self._sin = np.sqrt(np.where(_STEPS < 0, low, 1 - high))
         self._cos = np.sqrt(np.where(_STEPS < 0, 1 - low, high))
         self._tau = _student_nodes(2 * m - 1) / math.sqrt(2 * m - 1)

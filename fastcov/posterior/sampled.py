@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._linalg import outer
-from .base import Observed, Posterior, WeightedDraws, matrix_root
-from .quantities import Quantity
+from .base import Observed, Posterior, Tails, WeightedDraws, matrix_root
+from .quantities import QUANTITIES, Quantity
 
 FLOATS_IN_CHUNK = 2**18
 
@@ -21,8 +21,8 @@ def chunks(count: int, floats_each: int) -> Iterator[slice]:
 class SampledPosterior(Posterior):
     """Works in `units`, one for each column, in which no square of an entry can overflow."""
 
-    def __init__(self, observed: Observed, method: str, tail_df: np.ndarray, units: np.ndarray) -> None:
-        super().__init__(observed, method, tail_df)
+    def __init__(self, observed: Observed, method: str, tails: Tails, units: np.ndarray) -> None:
+        super().__init__(observed, method, tails)
         self._units = units
 
     @abc.abstractmethod
@@ -43,12 +43,25 @@ class SampledPosterior(Posterior):
         return quantity.assemble(entries, self.dim, fixed) * quantity.unit(self._units)
 
     def _mean(self, quantity: Quantity) -> np.ndarray:
+        return self._covariance_mean() if quantity.name == "covariance" else self._sample_mean(quantity)
+
+    def _std(self, quantity: Quantity) -> np.ndarray:
+        return self._covariance_std() if quantity.name == "covariance" else self._sample_std(quantity)
+
+    def _covariance_mean(self) -> np.ndarray:
+        """A sampler may know the covariance's moments better than its draws show."""
+        return self._sample_mean(QUANTITIES["covariance"])
+
+    def _covariance_std(self) -> np.ndarray:
+        return self._sample_std(QUANTITIES["covariance"])
+
+    def _sample_mean(self, quantity: Quantity) -> np.ndarray:
         draws, weights = self._sample()
         return self._in_data_units(
             quantity, _weighted_mean(self._distinct_entries(quantity, draws), weights), 1.0
         )
 
-    def _std(self, quantity: Quantity) -> np.ndarray:
+    def _sample_std(self, quantity: Quantity) -> np.ndarray:
         draws, weights = self._sample()
         entries = self._distinct_entries(quantity, draws)
         entries -= _weighted_mean(entries, weights)[..., None]
@@ -58,6 +71,12 @@ class SampledPosterior(Posterior):
 
     def _quantiles(self, quantity: Quantity, probabilities: np.ndarray) -> np.ndarray:
         draws, weights = self._sample()
+        effective = len(draws) if weights is None else 1 / (weights**2).sum()
+        if effective * probabilities[0] < 1 and not self.problems:
+            raise ValueError(
+                f"level {1 - 2 * probabilities[0]:.12g} leaves less than one of the {effective:,.0f} "
+                "effective draws in each tail; lower it, or make more draws"
+            )
         return self._in_data_units(
             quantity, quantiles(self._distinct_entries(quantity, draws), weights, probabilities), 1.0
         )
@@ -68,12 +87,17 @@ class SampledPosterior(Posterior):
         for chunk in chunks(len(out), out[0].size):
             out[chunk] = draws[picks[chunk]]
 
-    def _fill_deviations(self, out: np.ndarray, rng: np.random.Generator) -> None:
+    def _fill_deviations(self, out: np.ndarray, spread: np.ndarray, rng: np.random.Generator) -> None:
         draws, weights = self._sample()
-        used, picks = np.unique(rng.choice(len(draws), len(out), p=weights), return_inverse=True)
-        roots = matrix_root(draws[used])
+        picks = rng.choice(len(draws), len(out), p=weights)
+        used, places = np.unique(picks, return_inverse=True)
+        roots = matrix_root(draws[used]) * spread[..., None]
         for chunk in chunks(len(out), math.prod(roots.shape[1:])):
-            out[chunk] = np.einsum("...ij,...j", roots[picks[chunk]], rng.standard_normal(out[chunk].shape))
+            out[chunk] = np.einsum("...ij,...j", roots[places[chunk]], rng.standard_normal(out[chunk].shape))
+        self._shift_predictions(out, picks)
+
+    def _shift_predictions(self, out: np.ndarray, picks: np.ndarray) -> None:
+        """Add how far the centre of the mean is from `location` at each picked draw."""
 
 
 def _weighted_mean(entries: np.ndarray, weights: np.ndarray | None) -> np.ndarray:

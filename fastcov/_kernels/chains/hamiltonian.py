@@ -1,0 +1,92 @@
+"""Hamiltonian Monte Carlo with a fixed number of leapfrog steps, tuned lane by lane.
+
+Each coordinate is scaled by its root mean squared gradient, which is one over its conditional standard
+deviation. The force may be an approximation: the chain is exact as long as the log density is.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..bits import State, next_uniform
+from ..compilation import as_written, bind, subroutine
+from ..elementary import exp
+from ..memory import part
+from ..simd import LANES, Real, at_least, at_most, fma, lane_sum, sqrt, where, zero_lanes
+from ..variates import fill_normal
+from .workspace import Chains
+
+TRAJECTORY_ROWS = 4
+_FLATTEST = 0.2  # the least curvature that is believed
+_POOLED = (
+    0.05  # the share of the other lanes in a lane's curvature, which keeps a stuck lane from misjudging it
+)
+
+# log_density(chains, position, gradient, wants_value) fills the gradient and, if asked, returns the value.
+_log_density: Any = None
+
+
+def mover(log_density: Callable[..., Any]) -> Callable[..., Any]:
+    return subroutine(bind(_move, _log_density=log_density))
+
+
+def _move(state: State, chains: Chains, steps: int, is_stale: bool) -> tuple[State, Real]:
+    """One transition, and its acceptance probability. `is_stale` if the stored gradient is."""
+    as_written()
+    size, position, gradient = chains.position.size, chains.position, chains.gradient
+    width = chains.trajectory.columns
+    momentum, strides = part(chains.trajectory, 0, 1, width), part(chains.trajectory, width, 1, size)
+    trial, force = part(chains.trajectory, 2 * width, 1, size), part(chains.trajectory, 3 * width, 1, size)
+    if is_stale:
+        gradient[size] = _log_density(chains, position, gradient, np.bool_(True))
+    state = fill_normal(state, momentum)
+    state, jitter = next_uniform(state)
+    # The short steps get a chain out of narrow places, and the spread prevents periodic orbits.
+    step, kinetic = exp(chains.curvature[size]) * (1.2 - jitter * jitter), zero_lanes(LANES)
+    for i in range(size):
+        strides[i] = step / sqrt(at_least(chains.curvature[i], _FLATTEST))
+        kinetic = fma(momentum[i], momentum[i], kinetic)
+        momentum[i] = fma(0.5 * strides[i], gradient[i], momentum[i])
+        trial[i] = fma(strides[i], momentum[i], position[i])
+    for _ in range(steps - 1):
+        _log_density(chains, trial, force, np.bool_(False))
+        for i in range(size):
+            momentum[i] = fma(strides[i], force[i], momentum[i])
+            trial[i] = fma(strides[i], momentum[i], trial[i])
+    value = _log_density(chains, trial, force, np.bool_(True))
+    for i in range(size):
+        final = fma(0.5 * strides[i], force[i], momentum[i])
+        kinetic = fma(-final, final, kinetic)
+    gain = (value - gradient[size]) + 0.5 * kinetic
+    acceptance = where((gain > -np.inf) & (value < np.inf), exp(at_most(gain, 0.0)), 0.0)  # 0 if it diverged
+    state, uniform = next_uniform(state)
+    is_accepted = uniform <= acceptance
+    for i in range(size):
+        position[i] = where(is_accepted, trial[i], position[i])
+        gradient[i] = where(is_accepted, force[i], gradient[i])
+    gradient[size] = where(is_accepted, value, gradient[size])
+    return state, acceptance
+
+
+@subroutine
+def tune(chains: Chains, surplus: Real, iteration: int, warmup: int) -> None:
+    """One warm-up update, given by how much the acceptance probability was above its target."""
+    as_written()
+    size, curvature, progress = chains.position.size, chains.curvature, iteration / warmup
+    # The first gradients are far too steep, so they are forgotten fast. The last steps tune only the size.
+    rate = (
+        1.0
+        if iteration == 0
+        else 0.15
+        if progress < 0.4
+        else min(0.04, 6 / warmup)
+        if progress < 0.85
+        else 0.0
+    )
+    for i in range(size):
+        square = chains.gradient[i] * chains.gradient[i]
+        square = fma(_POOLED if iteration else 0.5, lane_sum(square) / LANES - square, square)
+        curvature[i] = fma(rate, square - curvature[i], curvature[i])
+    gain = 0.6 if progress < 0.4 else min(0.15, 20 / warmup)
+    curvature[size] = at_most(fma(gain, surplus, curvature[size]), 0.0)

@@ -1,0 +1,114 @@
+"""Priors of the form |Sigma|^power prod_k f_k(s_k), with s the standard deviations. LKJ is one.
+
+Sigma = X'X with X = T R, where R'R is near the posterior's centre, so that T is near the identity however
+correlated the columns are. The position is T's upper triangle, column by column: each entry divided by
+the diagonal one below it, and then the log of that.
+
+The constants are R, R', R^-1 and a matrix to add to the whitened scatter, which `custom` uses.
+numbers = (power, then for each column the coefficients of log f):
+
+    log f = c0 log s - c1 s - c2 s^2 - c3 / s - c4 log(1 + c5 s^2) - c6 log(s)^2
+"""
+
+from ..bits import State
+from ..compilation import as_written, inline, subroutine
+from ..elementary import exp, log
+from ..memory import Grid, part
+from ..simd import LANES, Real, fma, sqrt, zero_lanes
+from ..triangular import FULL, UPPER, UPPER_TRANSPOSED, multiply, product, solve
+from .hamiltonian import mover
+from .workspace import Chains
+
+COEFFICIENTS = 7
+
+
+@subroutine
+def fill_factor(chains: Chains, position: Grid) -> None:
+    """T in work[1] and X in work[0]."""
+    as_written()
+    triangle, start = chains.work[1], 0
+    for j in range(chains.d):
+        triangle[j, j] = pivot = exp(position[start + j])
+        for i in range(j):
+            triangle[i, j] = position[start + i] * pivot
+        start += j + 1
+    multiply(triangle, chains.constants[0], chains.d, chains.work[0])
+
+
+@subroutine
+def whiten_scatter(chains: Chains) -> None:
+    """R^-T S R^-1 plus the last constant, in full[2]."""
+    as_written()
+    d, inverse_root, whitened = chains.d, chains.constants[2], chains.full[2]
+    product(chains.scatter, FULL, inverse_root, True, (d, d, d), chains.full[0])
+    product(inverse_root, UPPER_TRANSPOSED, chains.full[0], False, (d, d, d), whitened)
+    for i in range(d):
+        for j in range(d):
+            whitened[i, j] += chains.constants[3][i, j]
+
+
+@inline
+def _scale_prior(c: Grid, variance: Real) -> tuple[Real, Real]:
+    """log f, and its derivative in the variance."""
+    sd, log_sd, bend = sqrt(variance), 0.5 * log(variance), fma(c[5], variance, 1.0)
+    falling, rising = c[1] * sd + c[2] * variance, c[3] / sd
+    value = (c[0] - c[6] * log_sd) * log_sd - falling - rising - c[4] * log(bend)
+    in_log_sd = c[0] - 2 * c[6] * log_sd - falling - c[2] * variance + rising - 2 * c[4] * (1.0 - 1.0 / bend)
+    return value, 0.5 * in_log_sd / variance
+
+
+@subroutine
+def log_density(chains: Chains, position: Grid, gradient: Grid, wants_value: bool) -> Real:
+    """It leaves the likelihood's part of the value, less that of |Sigma|, in vectors[0]."""
+    as_written()
+    d = chains.d
+    factor, triangle, inverse, _, _ = chains.work
+    of_prior, of_likelihood, whitened = chains.full
+    fill_factor(chains, position)
+    # With V = T^-1 and Q = V' S V, the likelihood has -tr(Q)/2, whose gradient in T is (V Q)'.
+    solve(triangle, chains.identity, d, inverse)
+    product(whitened, FULL, inverse, True, (d, d, d), of_likelihood)
+    product(inverse, UPPER_TRANSPOSED, of_likelihood, False, (d, d, d), of_prior)
+    value = zero_lanes(LANES)
+    for i in range(d):
+        value -= 0.5 * of_prior[i, i]
+    chains.vectors[0] = value
+    product(inverse, UPPER, of_prior, False, (d, d, d), of_likelihood)
+    # The prior depends on the variances, the squared lengths of X's columns.
+    for j in range(d):
+        variance = zero_lanes(LANES)
+        for i in range(j + 1):
+            variance = fma(factor[i, j], factor[i, j], variance)
+        of_column, slope = _scale_prior(part(chains.numbers, 1 + j * COEFFICIENTS, 1, COEFFICIENTS), variance)
+        value += of_column
+        for i in range(j + 1):
+            factor[i, j] *= 2.0 * slope
+    product(factor, UPPER, chains.constants[1], False, (d, d, d), of_prior)
+
+    start, pivot_power = 0, 2 * chains.numbers[0] - chains.n + d + 1  # from |Sigma| and the Jacobian
+    for j in range(d):
+        of_pivot = fma(of_prior[j, j] + of_likelihood[j, j], triangle[j, j], pivot_power)
+        for i in range(j):
+            of_entry = of_prior[i, j] + of_likelihood[j, i]
+            gradient[start + i] = of_entry * triangle[j, j]
+            of_pivot = fma(of_entry, triangle[i, j], of_pivot)
+        gradient[start + j] = of_pivot
+        value = fma(pivot_power, position[start + j], value)
+        start += j + 1
+    return value
+
+
+_move = mover(log_density)
+
+
+@inline
+def move(state: State, chains: Chains, steps: int, is_stale: bool) -> tuple[State, Real]:
+    if is_stale:
+        whiten_scatter(chains)
+    return _move(state, chains, steps, is_stale)
+
+
+@inline
+def factor(state: State, chains: Chains) -> State:
+    fill_factor(chains, chains.position)
+    return state

@@ -1,0 +1,182 @@
+"""The FactorShrinkage prior, with the covariance integrated out.
+
+Sigma ~ IW(df, df diag(s) (I + B B') diag(s)), where column j of B is tau_j z_j. The position is
+
+    t, log s (d), log tau (rank), z (rank x d),
+
+with df = d + 1 + k and k / (k + k0) = the largest share / (1 + e^-t). The prior is uniform on that share,
+(1 + (s / cut)^2)^(-power / 2) on each log s, and normal on log tau and z. With A = I + B B' and
+M = A + S / (df s s'), the log evidence is
+
+    log G_d((df + n)/2) - log G_d(df/2) - (n d/2) log df - n sum log s + (df/2) log|A| - ((df + n)/2) log|M|.
+"""
+
+import math
+
+from ..bits import State
+from ..compilation import as_written, inline, subroutine
+from ..elementary import exp, log
+from ..memory import Grid, part, seen_as
+from ..simd import LANES, Real, at_least, fma, zero_lanes
+from ..triangular import (
+    FULL,
+    FULL_TRANSPOSED,
+    UPPER,
+    UPPER_TRANSPOSED,
+    cholesky,
+    product,
+    row_norm_squared,
+    solve,
+)
+from .hamiltonian import mover
+from .workspace import Chains, inverse_wishart_factor
+
+# The places in `numbers`, which end with the centre of each log tau.
+_K0, _LARGEST_SHARE, _TAU_SPREAD, _CUT, _CUT_POWER, _FIRST_CENTRE = range(6)
+
+
+@inline
+def _df(chains: Chains, t: Real) -> tuple[Real, Real, Real]:
+    """The df, its derivative in t, and the logistic function of t."""
+    share = 1.0 / (1.0 + exp(-t))
+    rest = 1.0 - chains.numbers[_LARGEST_SHARE] * share
+    k = chains.numbers[_K0] * chains.numbers[_LARGEST_SHARE] * share / rest
+    return k + (chains.d + 1.0), k * (1.0 - share) / rest, share
+
+
+@subroutine
+def _fill_scale(chains: Chains, position: Grid, df: Real) -> None:
+    """B in tall[0], 1 / (s sqrt(df)) in vectors[0], and M in the upper triangle of work[1]."""
+    as_written()
+    d, rank = chains.d, chains.numbers.size - _FIRST_CENTRE
+    loadings, scale, reciprocals = chains.tall[0], chains.work[1], chains.vectors
+    for j in range(rank):
+        tau = exp(position[1 + d + j])
+        for i in range(d):
+            loadings[i, j] = chains.wide[j, i] = tau * position[1 + d + rank + j * d + i]
+    product(loadings, FULL, chains.wide, False, (d, rank, d), chains.work[4])
+    offset = 0.5 * log(df)
+    for i in range(d):
+        reciprocals[i] = exp(-position[1 + i] - offset)
+    for i in range(d):
+        for j in range(i, d):
+            scale[i, j] = fma(chains.scatter[i, j] * reciprocals[i], reciprocals[j], chains.work[4][i, j])
+        scale[i, i] += 1.0
+
+
+@inline
+def _digamma_sum(df: Real, d: int) -> Real:
+    """Nearly the sum of digamma((df - j)/2) over j < d, up to a constant. It is only a force."""
+    high, low = df - 0.5, df - (d + 0.5)
+    return high * log(high) - low * log(low)
+
+
+@subroutine
+def _log_gamma_ratio(chains: Chains, df: Real) -> Real:
+    as_written()
+    chains.vectors[0] = df
+    lanes = seen_as(chains.vectors, 0.0)
+    for lane in range(LANES):
+        total = 0.0
+        for j in range(chains.d):
+            total += math.lgamma((lanes[lane] + chains.n - j) / 2) - math.lgamma((lanes[lane] - j) / 2)
+        lanes[lane] = total
+    return chains.vectors[0]
+
+
+@subroutine
+def _solve_target(chains: Chains, rank: int) -> Real:
+    """A^-1 B = B (I + B'B)^-1 in tall[2]; returns log|A|. I + B'B is inverted by Gauss-Jordan."""
+    as_written()
+    loadings, small, log_det = chains.tall[0], chains.tall[1], zero_lanes(LANES)
+    product(loadings, FULL_TRANSPOSED, loadings, False, (rank, chains.d, rank), small)
+    for k in range(rank):
+        small[k, k] += 1.0
+    for k in range(rank):
+        log_det += log(small[k, k])
+        reciprocal = 1.0 / small[k, k]
+        for i in range(rank):
+            if i != k:
+                ratio = small[i, k] * reciprocal
+                for j in range(rank):
+                    small[i, j] = fma(-ratio, small[k, j], small[i, j])
+                small[i, k] = -ratio
+        for j in range(rank):
+            small[k, j] *= reciprocal
+        small[k, k] = reciprocal
+    product(loadings, FULL, small, False, (chains.d, rank, rank), chains.tall[2])
+    return log_det
+
+
+@subroutine
+def _log_density(chains: Chains, position: Grid, gradient: Grid, wants_value: bool) -> Real:
+    as_written()
+    d, n, rank = chains.d, chains.n, chains.numbers.size - _FIRST_CENTRE
+    scale, root, inverse_root = chains.work[1], chains.work[2], chains.full[0]
+    loadings, half_solved, solved = chains.tall
+    z, z_gradient = part(position, 1 + d + rank, rank, d), part(gradient, 1 + d + rank, rank, d)
+    df, df_slope, share = _df(chains, position[0])
+    _fill_scale(chains, position, df)
+    log_det_target = _solve_target(chains, rank)
+    for j in range(rank):
+        for i in range(d):
+            z_gradient[j, i] = df * solved[i, j]
+    cholesky(scale, d, root)
+    solve(root, chains.identity, d, inverse_root)
+    product(inverse_root, UPPER_TRANSPOSED, loadings, False, (d, d, rank), half_solved)
+    product(inverse_root, UPPER, half_solved, False, (d, d, rank), solved)
+
+    log_det_scale = trace = value = zero_lanes(LANES)
+    cut_power, cut_squared = chains.numbers[_CUT_POWER], chains.numbers[_CUT] ** 2 * df
+    for i in range(d):
+        explained = row_norm_squared(inverse_root, i, d)  # becomes (M^-1 A)_ii
+        for j in range(rank):
+            explained = fma(solved[i, j], loadings[i, j], explained)
+        excess = 1.0 + 1.0 / (cut_squared * chains.vectors[i] * chains.vectors[i])  # 1 + (s / cut)^2
+        gradient[1 + i] = df - (df + n) * explained - cut_power * (1.0 - 1.0 / excess)
+        trace += 1.0 - explained
+        log_det_scale += 2.0 * log(root[i, i])
+        if wants_value:
+            value -= n * position[1 + i] + 0.5 * cut_power * log(excess)
+    for j in range(rank):
+        tau, standard = (
+            exp(position[1 + d + j]),
+            (position[1 + d + j] - chains.numbers[_FIRST_CENTRE + j]) / chains.numbers[_TAU_SPREAD],
+        )
+        slope = standard * (-1 / chains.numbers[_TAU_SPREAD])
+        value -= 0.5 * standard * standard
+        for i in range(d):
+            of_loading = z_gradient[j, i] - (df + n) * solved[i, j]
+            slope = fma(of_loading, loadings[i, j], slope)
+            z_gradient[j, i] = fma(of_loading, tau, -z[j, i])
+            value -= 0.5 * z[j, i] * z[j, i]
+        gradient[1 + d + j] = slope
+    of_df = (
+        _digamma_sum(df + n, d)
+        - _digamma_sum(df, d)
+        + log_det_target
+        - log_det_scale
+        + ((df + n) * trace - n * d) / df
+    )
+    gradient[0] = fma(0.5 * of_df, df_slope, 1.0 - 2.0 * share)
+    if wants_value:
+        value += 0.5 * (df * log_det_target - (df + n) * log_det_scale - n * d * log(df))
+        value += _log_gamma_ratio(chains, df) + log(at_least(share * (1.0 - share), 1e-300))
+        value += 0.0 * root[d - 1, d - 1]  # `log` does not pass on the NaN of a failed factorisation
+    return value
+
+
+move = mover(_log_density)
+
+
+@subroutine
+def factor(state: State, chains: Chains) -> State:
+    as_written()
+    df = _df(chains, chains.position[0])[0]
+    _fill_scale(chains, chains.position, df)
+    state = inverse_wishart_factor(state, chains, df + chains.n)
+    for j in range(chains.d):
+        unit = 1.0 / chains.vectors[j]
+        for i in range(j + 1):
+            chains.work[0][i, j] *= unit
+    return state

@@ -1,0 +1,160 @@
+"""Each prior in the form that the chain kernel takes, with its starting points."""
+
+from types import ModuleType
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.chains import conditional, custom, lkj, shrinkage
+from .._kernels.simd import LANES
+from .._linalg import diagonal, outer, standardise
+from ..distributions import InverseWishart, Wishart
+from ..posterior.base import Tails
+from ..priors import LKJ, ConjugatePrior, CustomPrior, FactorShrinkage, HuangWand, Prior
+from .conjugate import proper_part, updated
+from .degeneracy import refuse_constant_columns, require_proper_posterior, require_rows
+from .huang_wand import hierarchy_of
+from .likelihood import Likelihood
+from .proposals import approximation
+from .regression import stand_in
+from .targets import Target, general_tails, target_of
+
+# The hyperpriors of FactorShrinkage; see docs/default-prior.md.
+_LARGEST_SHARE = 0.9
+_LOG_TAU_SPREAD = 1.25
+_CUT_POWER = 8.0
+
+
+class Model(NamedTuple):
+    """Arrays lead with the axes of the batch, and are in `units`."""
+
+    steps_of: ModuleType
+    numbers: np.ndarray
+    constants: np.ndarray  # (4, d, d)
+    starts: np.ndarray  # (chain, position); a run leaves its ends here, for a longer one to go on from
+    units: np.ndarray
+    tails: Tails
+    leapfrog_steps: int = 1
+    acceptance: float = 0.8
+    rank: int = 0
+
+
+def model_of(likelihood: Likelihood, prior: Prior, chains: int, rng: np.random.Generator) -> Model:
+    assert chains % LANES == 0
+    if isinstance(prior, FactorShrinkage):
+        return _shrinkage(likelihood, prior, chains, rng)
+    if not isinstance(prior, LKJ | CustomPrior):
+        return _conditional(likelihood, prior, chains, rng)
+    tails, batch = general_tails(likelihood, prior), likelihood.n.shape
+    items = [_whitened(target_of(likelihood.item(index), prior), chains, rng) for index in np.ndindex(batch)]
+    arrays = (np.reshape(arrays, batch + arrays[0].shape) for arrays in zip(*items, strict=True))
+    numbers, constants, starts = arrays
+    steps_of, acceptance = (lkj, 0.8) if isinstance(prior, LKJ) else (custom, 0.4)
+    steps = 8 if likelihood.dim < 16 else 16
+    return Model(steps_of, numbers, constants, starts, likelihood.sample_sds(), tails, steps, acceptance)
+
+
+def _shrinkage(
+    likelihood: Likelihood, prior: FactorShrinkage, chains: int, rng: np.random.Generator
+) -> Model:
+    d, batch, method = likelihood.dim, likelihood.n.shape, "the FactorShrinkage prior"
+    require_rows(likelihood, 0, method, "use conjugate(data, InverseWishart(df, scale))")
+    refuse_constant_columns(likelihood, method)
+    require_proper_posterior(likelihood, d + 1, method)
+    rank = min(prior.factors, d - 1)
+    centres = -0.3 - np.log(d) / 2 - np.arange(rank) / 4
+    cut = 1 + 12 / likelihood.fewest_rows().clip(1) ** 1.3
+    numbers = np.stack(np.broadcast_arrays(d, _LARGEST_SHARE, _LOG_TAU_SPREAD, cut, _CUT_POWER, *centres), -1)
+
+    # Start from the principal components that stand above the noise (Marchenko and Pastur).
+    n = likelihood.n[..., None]
+    values, vectors = np.linalg.eigh(standardise(likelihood.scatter)[1])
+    values, vectors = values[..., : -rank - 1 : -1], vectors[..., : -rank - 1 : -1]
+    loadings = vectors * np.sqrt((values - (1 + np.sqrt(d / n)) ** 2 / 2).clip(0))[..., None, :]
+    unique_sds = np.sqrt((1 - (loadings**2).sum(-1)).clip(0.01))
+    relative = loadings / unique_sds[..., None]
+    taus = np.maximum(np.sqrt((relative**2).mean(-2)), np.exp(centres) / np.sqrt(n).clip(1, 10))
+    z = (relative / taus[..., None, :]).mT.reshape(*batch, -1)
+    centre = np.concatenate([np.zeros((*batch, 1)), np.log(unique_sds), np.log(taus), z], -1)
+    spreads = np.concatenate([[1.0], np.full(d + rank + rank * d, 0.2)])
+    starts = centre[..., None, :] + spreads * rng.standard_normal((*batch, chains, spreads.size))
+    rows = likelihood.fewest_rows()
+    tails = Tails(rows + d + 1, np.where(rows < d, rows * (rows + 1) / 2, np.inf))
+    constants = np.zeros((*batch, 4, d, d))
+    return Model(
+        shrinkage,
+        numbers,
+        constants,
+        starts,
+        likelihood.sample_sds(),
+        tails,
+        leapfrog_steps=16 if d < 16 else 24,
+        rank=rank,
+    )
+
+
+def _whitened(
+    target: Target, chains: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The numbers, constants and starts of one data set, in coordinates from an inverse-Wishart fit."""
+    fit, d = approximation(target, rng), len(target.scale)
+    if isinstance(target.prior, LKJ):
+        power, added, terms = target.prior.eta - 1, np.zeros((d, d)), target.prior._terms(d, target.units)
+        terms = terms._replace(
+            power=terms.power - d - 2 * power
+        )  # |R| is |Sigma| / prod s^2; and the Jacobian
+    else:
+        power, added, terms = stand_in(target, fit, rng)
+    root = fit._factor / np.sqrt(fit.df)
+    whitener = np.triu(np.linalg.inv(root))
+    numbers = np.concatenate([[power], np.transpose(np.broadcast_arrays(*terms)).ravel(), target.units])
+    triangles = np.linalg.inv(_feasible_bartletts(target, fit, chains, rng)) * np.sqrt(fit.df)
+    starts = triangles / diagonal(triangles)[:, None, :]
+    starts[:, range(d), range(d)] = np.log(diagonal(triangles))
+    return (
+        numbers,
+        np.array([root, root.T, whitener, whitener.T @ added @ whitener]),
+        starts.mT[:, *np.tril_indices(d)],
+    )
+
+
+def _feasible_bartletts(
+    target: Target, fit: InverseWishart, chains: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Upper triangular U for draws X'X, X = U^-1 R, of the fit at which the prior is not zero."""
+    standard = Wishart._unchecked(fit.df, np.eye(fit.dim))
+    for size in chains, 64 * chains:
+        bartletts = standard.rvs(size, rng=rng, cholesky=True)[:, ::-1, ::-1]
+        factors = np.linalg.inv(bartletts) @ fit._factor
+        feasible = bartletts[target.log_density(factors.mT @ factors) > -np.inf]
+        if len(feasible) >= chains:
+            break
+    if not len(feasible):
+        raise ValueError("the prior is zero at every matrix tried near the data, so the chains cannot start")
+    return np.resize(feasible, (chains, fit.dim, fit.dim))
+
+
+def _conditional(
+    likelihood: Likelihood, prior: ConjugatePrior | HuangWand, chains: int, rng: np.random.Generator
+) -> Model:
+    d = likelihood.dim
+    constants, starts = np.zeros((4, d, d)), np.zeros((chains, d))
+    if isinstance(prior, HuangWand):
+        model = hierarchy_of(likelihood, prior)
+        numbers, starts = np.array([model.df, model.state_df, *model.offsets]), model.starts(chains, rng)
+        return Model(conditional, numbers, constants, starts, model.units, model.tails)
+    posterior, proper = updated(likelihood, prior), proper_part(prior)
+    units = np.sqrt(diagonal(posterior.scale) / posterior.df)
+    if proper is not None:
+        constants[0] = proper.scale / outer(units)
+    assert likelihood.gaps is not None
+    # An improper prior is held down by the complete rows alone.
+    rows = likelihood.fewest_rows() if proper else likelihood.n - len(likelihood.gaps.rows)
+    return Model(
+        conditional,
+        np.array([posterior.df, 0.0]),
+        constants,
+        starts,
+        units,
+        Tails(posterior.df - likelihood.n + rows),
+    )

@@ -1,0 +1,119 @@
+"""Simulation-based calibration: when the truth comes from the prior, its rank in the posterior is uniform."""
+
+import numpy as np
+import pytest
+from helpers import assert_distributed, assert_within_error, compiled_lkj, derived, random_scale, run_chains
+from scipy import stats
+
+import fastcov as fc
+
+pytestmark = pytest.mark.filterwarnings("ignore::fastcov.UnreliableRunWarning")
+both_sizes = pytest.mark.parametrize("d", [2, 6])
+LKJ = fc.LKJ(2, stats.lognorm(1))
+
+
+def simulate(truths, n, rng):
+    return rng.normal(size=(len(truths), n, truths.shape[-1])) @ np.linalg.cholesky(truths).mT
+
+
+def assert_calibrated(truths, data, samples):
+    """`samples` has each data set's draws and their weights, if any."""
+
+    def statistics(matrices, rows):
+        rows = np.nan_to_num(rows - np.nanmean(rows, 0))
+        log_det, misfit = (
+            np.linalg.slogdet(matrices)[1],
+            (np.linalg.inv(matrices) * (rows.T @ rows)).sum((-2, -1)),
+        )
+        entries = [derived(matrices, of)[..., 0, -1] for of in ("correlation", "partial_correlation")]
+        # The likelihood shows a sampler that ignores the data, which would pass on the others.
+        return np.array(
+            [matrices[..., 0, 0], matrices[..., -1, -1], *entries, log_det, len(rows) * log_det + misfit]
+        )
+
+    ranks = np.array(
+        [
+            np.average(statistics(draws, rows) < statistics(truth, rows)[:, None], 1, weights)
+            for truth, rows, (draws, weights) in zip(truths, data, samples, strict=True)
+        ]
+    )
+    for column in ranks.T:
+        assert_distributed(column, stats.uniform())
+    assert_within_error(ranks.mean(0), 1 / 2, (12 * len(ranks)) ** -0.5)
+    assert_within_error(((ranks - 0.5) ** 2).mean(0), 1 / 12, (180 * len(ranks)) ** -0.5)
+
+
+def pooled(draws):
+    return draws.reshape(-1, *draws.shape[-2:]), None
+
+
+@both_sizes
+@pytest.mark.parametrize("prior", [LKJ, fc.HuangWand(3, 2.0)], ids=repr)
+def test_importance_sampling(d, prior):
+    rng = np.random.default_rng(d)
+    truths = prior.rvs(250, dim=d, rng=rng)
+    data = simulate(truths, 7 * d, rng)
+    posteriors = (fc.importance(rows, prior, draws=2000, rng=rng) for rows in data)
+    assert_calibrated(truths, data, (post.weighted_draws() for post in posteriors))
+
+
+@both_sizes
+@pytest.mark.parametrize(
+    ("prior", "sampled"),
+    [(LKJ, LKJ), (fc.LKJ(1.5, stats.t(3, scale=0.5)),) * 2, (LKJ, fc.CustomPrior(compiled_lkj))],
+    ids=["lognormal", "half-t", "custom"],
+)
+def test_hamiltonian_chains(d, prior, sampled):
+    rng = np.random.default_rng(d)
+    truths = prior.rvs(300, dim=d, rng=rng)
+    data = simulate(truths, d + 4, rng)
+    assert_calibrated(truths, data, map(pooled, run_chains(data, sampled, rng, draws=30, thin=4).draws))
+
+
+@both_sizes
+def test_gibbs(d):
+    rng, prior = np.random.default_rng(d), fc.HuangWand(3, 2.0)
+    truths = prior.rvs(1000, dim=d, rng=rng)
+    data = simulate(truths, d + 1, rng)
+    assert_calibrated(truths, data, map(pooled, fc.gibbs(data, prior, draws=100, thin=5, rng=rng).draws))
+
+
+def factor_shrinkage_draws(d, size, rng):
+    """From the prior as docs/default-prior.md states it, at s = 1."""
+    share, rank = rng.uniform(0, 0.9, size), min(8, d - 1)
+    df = d + 1 + d * share / (1 - share)
+    taus = rng.lognormal(-0.3 - np.log(d) / 2 - np.arange(rank) / 4, 1.25, (size, 1, rank))
+    loadings = taus * rng.normal(size=(size, d, rank))
+    return fc.InverseWishart(df, df[:, None, None] * (np.eye(d) + loadings @ loadings.mT)).rvs(rng=rng)
+
+
+@both_sizes
+@pytest.mark.parametrize("n", [4, 30])
+def test_the_default_prior(d, n, monkeypatch):
+    """Without its cut-off the prior is flat in log s, and ranks are then uniform at any fixed s."""
+    monkeypatch.setattr("fastcov.inference.models._CUT_POWER", 0.0)
+    rng = np.random.default_rng(d)
+    truths = factor_shrinkage_draws(d, 600, rng)
+    data = simulate(truths, n, rng)
+    assert_calibrated(truths, data, map(pooled, run_chains(data, fc.FactorShrinkage(), rng, draws=40).draws))
+
+
+@both_sizes
+@pytest.mark.parametrize("kind", ["inverse_wishart", "huang_wand", "lkj"])
+def test_data_augmentation(d, kind):
+    rng = np.random.default_rng(d)
+    if kind == "inverse_wishart":
+        prior = fc.InverseWishart(d + 2, random_scale(d))
+        truths = prior.rvs(300, rng=rng)
+    else:
+        prior = LKJ if kind == "lkj" else fc.HuangWand(3, 2.0)
+        truths = prior.rvs(300, dim=d, rng=rng)
+    data = simulate(truths, 12, rng)
+    # Missing at random: where the first column is large, and by chance.
+    is_missing = rng.random(data.shape) < np.where(
+        data[..., :1] > data[..., :1].mean(1, keepdims=True), 0.5, 0.1
+    )
+    is_missing[..., 0], is_missing[:, :3], is_missing[:, -1, -1] = False, False, True
+    data[is_missing] = np.nan
+    samples = (pooled(run_chains(rows + 5, prior, rng, draws=30, thin=4).draws) for rows in data)
+    assert_calibrated(truths, data, samples)
