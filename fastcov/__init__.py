@@ -61,6 +61,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     """The optional parts load on first use, so that ``import fastcov`` does not pay for them."""
-    if name in ("jit", "lowdim", "plot", "reference"):
+    if name in ("jit", "lowdim", "plot", "reference", "sklearn"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

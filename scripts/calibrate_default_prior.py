@@ -2,8 +2,9 @@
 
     python scripts/calibrate_default_prior.py [tuned|held-out|hard] [EFFORT]
 
-A cell is one truth, d and n. It prints each cell's coverage of 95% intervals, and the ratio of the posterior
-mean's Stein loss to that of Ledoit-Wolf on standardised columns; then the averages and the worst cells.
+A cell is one truth, d and n. It prints each cell's coverage of 95% intervals, and the Stein loss over that of
+Ledoit-Wolf on standardised columns; then the averages and the worst cells. The loss is that of the posterior
+mean, and of the Bayes estimate under this loss, which is the inverse of the mean precision.
 EFFORT scales the number of data sets in each cell.
 """
 
@@ -109,34 +110,32 @@ def replicate(name, make_truth, d, n, rng):
         (low, high), value = post.interval(0.95, of), QUANTITIES[of].of_covariance(truth)
         shares.append(((low <= value) & (value <= high))[QUANTITIES[of].distinct(d)].mean())
     rival = ledoit_wolf(X / sds)[0] * np.outer(sds, sds)
-    return *shares, stein_loss(post.mean(), truth), stein_loss(rival, truth)
+    # With two rows the precision has no mean, and Ledoit-Wolf is singular.
+    estimates = post.mean(), np.linalg.inv(post.mean("precision")) if n > 2 else np.zeros((d, d)), rival
+    return *shares, *(stein_loss(estimate, truth) for estimate in estimates)
 
 
 def main(suite, effort):
     dimensions, ratios, truths = SUITES[suite]
     cells = defaultdict(list)
-    print(f"{'truth':<20}{'d':>4}{'n':>5}{'sets':>6}{'sd':>7}{'corr':>7}{'partial':>8}{'loss/LW':>9}")
+    print(f"{'truth':<20}{'d':>4}{'n':>5}{'sets':>6}{'sd':>7}{'corr':>7}{'partial':>8}{'mean':>7}{'Bayes':>7}")
     for number, (name, make_truth) in enumerate(truths.items()):
         for d in dimensions:
             for n in (max(2, int(np.ceil(ratio * d))) for ratio in ratios):
                 rng, sets = np.random.default_rng([number, d, n]), max(2, round(effort * 200 / d**1.2))
-                *shares, loss, rival = np.mean(
-                    [replicate(name, make_truth, d, n, rng) for _ in range(sets)], 0
-                )
-                cells[name].append([*shares, loss / rival if np.isfinite(rival) else np.nan])
-                print(
-                    f"{name:<20}{d:>4}{n:>5}{sets:>6}"
-                    + "{:7.3f}{:7.3f}{:8.3f}{:9.2f}".format(*cells[name][-1]),
-                    flush=True,
-                )
-    print("\nmean coverage (worst cell), and geometric mean loss ratio where Ledoit-Wolf's loss is finite")
+                means = np.mean([replicate(name, make_truth, d, n, rng) for _ in range(sets)], 0)
+                cells[name].append([*means[:3], *(means[3:5] / means[5] if means[5] < np.inf else [np.nan] * 2)])
+                figures = "{:7.3f}{:7.3f}{:8.3f}{:7.2f}{:7.2f}".format(*cells[name][-1])
+                print(f"{name:<20}{d:>4}{n:>5}{sets:>6}{figures}", flush=True)
+    print("\nmean coverage (worst cell), and geometric mean loss ratios where Ledoit-Wolf's loss is finite")
     cells["all"] = [row for rows in cells.values() for row in rows]
     cells["all but identity"] = [row for name in truths if name != "identity" for row in cells[name]]
     for name, rows in cells.items():
-        *shares, losses = np.transpose(rows)
-        text = "  ".join(f"{share.mean():.3f} ({share.min():.3f})" for share in shares)
-        print(f"{name:<20}{text}  {np.exp(np.nanmean(np.log(losses))):.2f}")
+        columns = np.transpose(rows)
+        shares = (f"{share.mean():.3f} ({share.min():.3f})" for share in columns[:3])
+        losses = (f"{np.exp(np.nanmean(np.log(loss))):.2f}" for loss in columns[3:])
+        print(f"{name:<20}" + "  ".join([*shares, *losses]))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1] if len(sys.argv) > 1 else "tuned", float(sys.argv[2]) if len(sys.argv) > 2 else 4)
+    main(sys.argv[1] if len(sys.argv) > 1 else "tuned", float(sys.argv[2]) if len(sys.argv) > 2 else 2.5)

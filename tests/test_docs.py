@@ -4,7 +4,6 @@ import re
 import shlex
 from pathlib import Path
 
-import matplotlib
 import pytest
 from helpers import run_python
 
@@ -12,6 +11,7 @@ from fastcov.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+OPTIONAL = {"pandas": "pandas", "plot": "matplotlib", "sklearn": "sklearn", "arviz": "arviz"}
 
 
 def blocks(page, language):
@@ -24,9 +24,13 @@ def blocks(page, language):
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
 def test_python_examples_run(page, tmp_path, monkeypatch):
-    matplotlib.use("agg")
+    monkeypatch.setenv("MPLBACKEND", "agg")
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(blocks(page, "python")), {"__name__": "__docs__"})
+    code = "\n".join(blocks(page, "python"))
+    for word, module in OPTIONAL.items():
+        if word in code:
+            pytest.importorskip(module)
+    exec(code, {"__name__": "__docs__"})
 
 
 def test_the_readme_shows_what_its_command_prints(monkeypatch, capsys):
@@ -56,4 +60,6 @@ def test_links_lead_somewhere(page):
     ],
 )
 def test_example_programs_run(name, arguments, expected):
+    if "dask" in name:
+        pytest.importorskip("distributed")
     assert re.search(expected, run_python(ROOT / "examples" / f"{name}.py", *arguments))

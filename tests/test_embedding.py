@@ -26,6 +26,7 @@ def with_layer(layer):
 
 @every_layer
 def test_threads_forks_and_joblib_give_the_same_bits(layer):
+    pytest.importorskip("joblib")
     report = json.loads(run_python(PROGRAMS / "concurrent_use.py", **with_layer(layer)))
     assert report["layer"] == layer
     assert len(report["digests"]) == 9
@@ -35,6 +36,7 @@ def test_threads_forks_and_joblib_give_the_same_bits(layer):
 
 @every_layer
 def test_dask_gives_the_same_bits_even_if_a_worker_dies(layer):
+    pytest.importorskip("distributed")
     report = json.loads(run_python(PROGRAMS / "dask_use.py", **with_layer(layer)))
     assert report["layer"] == layer
     assert report["checks"] == {"killed": 1, "draws": True, "scatter": True}

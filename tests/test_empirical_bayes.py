@@ -73,7 +73,7 @@ def test_a_point_is_never_reported_as_an_interval():
     for ask in post.interval, post.std, post.rvs, lambda: post.distribution, lambda: post.expect(np.trace):
         with pytest.raises(ValueError, match=r"boundary.*no width.*fit\(data\)"):
             ask()
-    assert post.summary().to_pandas()[["std", "low", "high"]].isna().all(axis=None)
+    assert all(np.isnan(section.values[:, 1:]).all() for section in post.summary().sections)
     assert "At the boundary" in str(post.summary())
     assert stats.kstest(post.predict(20_000, rng=0)[:, 1] / post.mean("sd")[1], "norm").pvalue > 1e-6
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from arviz_stats.base import array_stats
 from helpers import assert_distributed, assert_inverse_wishart, assert_within_error, random_rows, random_scale
 from hypothesis import given
 from hypothesis import strategies as st
@@ -80,6 +79,7 @@ def test_rao_blackwellisation_beats_the_mean_of_the_draws():
 
 
 def test_diagnostics_agree_with_arviz():
+    array_stats = pytest.importorskip("arviz_stats.base").array_stats
     post = fc.gibbs(random_rows(6, 4), draws=2001, rng=0)
     assert_allclose(post.ess, array_stats.ess(post.draws, chain_axis=0, draw_axis=1), rtol=1e-9)
     assert_allclose(
@@ -95,6 +95,7 @@ def test_diagnostics_agree_with_arviz():
     st.integers(0, 99),
 )
 def test_diagnostics_agree_with_arviz_on_any_chain(chains, draws, memory, has_ties, seed):
+    array_stats = pytest.importorskip("arviz_stats.base").array_stats
     series = signal.lfilter([1], [1, -memory], np.random.default_rng(seed).normal(size=(3, chains, draws)))
     series = np.round(series, 1) if has_ties and draws > 12 else series
     ess, rhat = bulk_ess_and_rhat(series)

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from arviz_stats.base import array_stats
 from helpers import QUANTITIES, P, assert_within_error, derived, random_rows, random_scale, run_code
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
@@ -41,7 +40,16 @@ def test_the_fused_sums_equal_a_plain_computation_on_the_same_draws(d, draws):
     assert_allclose(post.mean(), mean, rtol=1e-9)
     assert_allclose(post.std() ** 2, np.average((sample - mean) ** 2, 0, weights), rtol=1e-9)
     assert_allclose(post.mcse**2, np.tensordot(weights**2, (sample - mean) ** 2, 1), rtol=1e-9)
-    assert post.pareto_k == pytest.approx(float(array_stats.psislw(-np.log(weights))[1]), abs=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore::fastcov.UnreliableRunWarning")
+@pytest.mark.parametrize(("proposal", "draws"), [("adaptive", 100), ("adaptive", 50_000), (fc.InverseWishart(26, 4 * DATA.matrix), 50_000)])
+def test_pareto_k_agrees_with_arviz(proposal, draws):
+    array_stats = pytest.importorskip("arviz_stats.base").array_stats
+    post = fc.importance(DATA, PRIOR, draws=draws, proposal=proposal, rng=0)
+    weights = post.weighted_draws()[1]
+    log_weights = np.append(np.log(weights), np.full(draws - weights.size, -1000))
+    assert post.pareto_k == pytest.approx(float(array_stats.psislw(-log_weights)[1]), abs=1e-7)
 
 
 @pytest.mark.parametrize("of", QUANTITIES)

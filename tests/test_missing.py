@@ -1,8 +1,6 @@
 """Missing cells: EM and data augmentation."""
 
 import numpy as np
-import pandas as pd
-import polars as pl
 import pytest
 from helpers import assert_within_error, random_rows, random_scale
 from hypothesis import given
@@ -21,8 +19,7 @@ def with_gaps(n, d, share, seed=0):
 def test_a_gap_is_never_a_zero_and_never_a_row():
     values, mask = [1.0, -1, 0, 0], [False, False, True, True]
     masked = np.ma.array(values, mask=mask)
-    forms = [masked, masked.filled(np.nan), [1, -1, None, None], pl.DataFrame({"a": [1, -1, None, None]})]
-    forms += [pd.DataFrame({"a": [1, -1, None, None]}, dtype="Int64"), list(masked[:, None])]
+    forms = [masked, masked.filled(np.nan), [1, -1, None, None], list(masked[:, None])]
     for data in forms:
         assert fc.mle(data)[0, 0] == pytest.approx(1)
     post = fc.fit(masked, fc.InverseWishart(9, [[7.0]]), rng=0)

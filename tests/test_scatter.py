@@ -3,10 +3,7 @@
 import tracemalloc
 from fractions import Fraction
 
-import dask.array as da
 import numpy as np
-import pandas as pd
-import polars as pl
 import pytest
 from helpers import P, random_rows
 from hypothesis import given
@@ -72,7 +69,6 @@ def test_a_constant_column_has_no_variance_at_all():
 
 def test_forms_of_a_table_agree():
     X = np.round(10 * random_rows(20, 2))
-    frame = pd.DataFrame(X, columns=["a", "b"])
     forms = (
         X.tolist(),
         X.astype(int),
@@ -81,9 +77,8 @@ def test_forms_of_a_table_agree():
         X.astype(object),
         np.ma.array(X),
     )
-    for form in (*forms, frame, frame.astype("Int64"), pl.DataFrame(X, schema=["a", "b"])):
+    for form in forms:
         assert_allclose(fc.mle(form), fc.mle(X), rtol=1e-14)
-    assert fc.Scatter.from_data(frame).names == ["a", "b"]
     assert_array_equal(fc.mle(X[:, 0]), fc.mle(X[:, :1]))
 
 
@@ -94,16 +89,11 @@ def test_forms_of_a_table_agree():
         ([[1, 2], [3 + 1j, 4]], r"has \(3\+1j\) at row 1, column 0"),
         ([[1, 2], [3, 4], [5, "six"]], "has 'six' at row 2, column 1"),
         (np.array([["1", "2"], ["x", "4"]]), "has 'x' at row 1, column 0"),
-        (pd.DataFrame({"a": [1, 2, 3], "b": ["4", "5", "n.d."]}), r"'n.d.' at row 2, column 1 \('b'\)"),
         (np.array([["2020-01-01"]], "datetime64[ns]"), "2020-01-01.* at row 0, column 0"),
         ([[1], [-1], [np.nan], [np.nan]], "missing value .* at row 2, column 0"),
         (
             np.ma.array([[1], [-1], [0], [0]], mask=[[0], [0], [1], [1]]),
             "missing value .* at row 2, column 0",
-        ),
-        (
-            pd.DataFrame({"a": [1, None], "b": [2, 3]}, dtype="Int64"),
-            r"missing value .* row 1, column 0 \('a'\)",
         ),
         ([[1, 1, np.nan], [np.nan, 1, 1], [1, np.nan, -1]], "missing value .* at row 0, column 2"),
         (np.append(np.ones(99_999), np.nan), "missing value .* at row 99999, column 0"),
@@ -114,7 +104,6 @@ def test_forms_of_a_table_agree():
         ([[1, 1e200], [2, -1e200]], "column 1 .* outside the range of float64"),
         ([[1, 1e-170], [2, -1e-170]], "column 1 .* outside the range of float64"),
         ([np.ma.array([[1.0], [0]], mask=[0, 1])] * 2, r"\(batch item 0\) has a missing value"),
-        ([pd.DataFrame(P, columns=list(names)) for names in ("ab", "ba")], "same columns, in the same order"),
         ([[1, 2], [3]], "equally long"),
         (np.ones((3, 0)), "d at least 1"),
         (np.ones((0, 2)), "no rows"),
@@ -163,6 +152,7 @@ def test_a_memory_map_is_read_in_bounded_memory(tmp_path, shape):
 
 
 def test_a_dask_array_gives_the_same_scatter():
+    da = pytest.importorskip("dask.array")
     X, weights = random_rows(1000, 3) + 1e6, np.arange(1000) % 3
     lazy = da.from_array(X, chunks=(37, 2))
     assert_allclose(fc.mle(lazy), fc.mle(X), rtol=1e-12)

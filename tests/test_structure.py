@@ -11,12 +11,12 @@ import fastcov as fc
 # A part may import from its own layer and from those before it.
 LAYERS = [
     {"_kernels"},
-    {"_runtime", "_checks", "_linalg", "jit"},
+    {"_runtime", "_checks", "_linalg", "_extras", "jit"},
     {"_cells", "_moments", "scatter", "distributions", "priors"},
     {"posterior"},
     {"inference"},
     {"__init__"},
-    {"lowdim", "reference", "plot", "study", "_csv", "cli", "__main__"},
+    {"lowdim", "reference", "plot", "sklearn", "study", "_files", "cli", "__main__"},
 ]
 RANK = {part: rank for rank, layer in enumerate(LAYERS) for part in layer}
 
@@ -44,7 +44,7 @@ def test_imports_point_down_the_layers():
     assert ("inference", "_kernels") in found
     assert not {(user, used) for user, used in found if RANK[used] > RANK[user]}
     assert not {used for user, used in found if user == "reference"}
-    assert {used for user, used in found if user == "study"} <= {"__init__", "study", "plot", "lowdim"}
+    assert {used for user, used in found if user == "study"} <= {"__init__", "study", "plot", "lowdim", "_extras"}
 
 
 def test_importing_loads_no_optional_library_and_compiles_nothing():
@@ -53,7 +53,7 @@ def test_importing_loads_no_optional_library_and_compiles_nothing():
         from numba.core import event
         with event.install_recorder("numba:compile") as compilations:
             import fastcov, fastcov.cli
-        heavy = {"pandas", "matplotlib", "sklearn", "dask", "scipy.stats", "scipy.optimize"}
+        heavy = {"pandas", "matplotlib", "sklearn", "dask", "arviz", "scipy.stats", "scipy.optimize"}
         print(len(compilations.buffer), sorted(heavy & set(sys.modules)))
     """)
     assert output.strip() == "0 []"

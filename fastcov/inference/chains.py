@@ -49,7 +49,8 @@ def run_model(
     curvatures[:, -1] = math.log(_FIRST_STEP_SIZE)
     gaps, first_centre = _gap_arguments(likelihood, prior, model.units)
     moments = np.empty((sets, chains // LANES, d + 1, d, LANES))
-    moments[:, :, :d] = (likelihood.scatter / outer(model.units)).reshape(sets, 1, d, d, 1)
+    scatter = likelihood.scatter / outer(model.units) if model.scatter is None else model.scatter
+    moments[:, :, :d] = scatter.reshape(sets, 1, d, d, 1)
     moments[:, :, d] = first_centre[:, None]
     faults = np.zeros((len(blocks), d, d))
 

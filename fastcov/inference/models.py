@@ -37,6 +37,7 @@ class Model(NamedTuple):
     leapfrog_steps: int = 1
     acceptance: float = 0.8
     rank: int = 0
+    scatter: np.ndarray | None = None  # if not simply the likelihood's, in `units`
 
 
 def model_of(likelihood: Likelihood, prior: Prior, chains: int, rng: np.random.Generator) -> Model:
@@ -68,7 +69,8 @@ def _shrinkage(
 
     # Start from the principal components that stand above the noise (Marchenko and Pastur).
     n = likelihood.n[..., None]
-    values, vectors = np.linalg.eigh(standardise(likelihood.scatter)[1])
+    correlation = _without_rounding_noise(standardise(likelihood.scatter)[1])
+    values, vectors = np.linalg.eigh(correlation)
     values, vectors = values[..., : -rank - 1 : -1], vectors[..., : -rank - 1 : -1]
     loadings = vectors * np.sqrt((values - (1 + np.sqrt(d / n)) ** 2 / 2).clip(0))[..., None, :]
     unique_sds = np.sqrt((1 - (loadings**2).sum(-1)).clip(0.01))
@@ -81,16 +83,19 @@ def _shrinkage(
     rows = likelihood.fewest_rows()
     tails = Tails(rows + d + 1, np.where(rows < d, rows * (rows + 1) / 2, np.inf))
     constants = np.zeros((*batch, 4, d, d))
-    return Model(
-        shrinkage,
-        numbers,
-        constants,
-        starts,
-        likelihood.sample_sds(),
-        tails,
-        leapfrog_steps=16 if d < 16 else 24,
-        rank=rank,
-    )
+    steps, scatter = 16 if d < 16 else 24, correlation * n[..., None]
+    return Model(shrinkage, numbers, constants, starts, likelihood.sample_sds(), tails, steps, rank=rank, scatter=scatter)
+
+
+def _without_rounding_noise(correlation: np.ndarray) -> np.ndarray:
+    """Rounded to a billionth of the smallest eigenvalue, far below any Monte Carlo error.
+
+    Hamiltonian chains are chaotic. Without this, the last bits that a change of units leaves in the
+    correlations would give other draws for the same seed.
+    """
+    smallest = np.linalg.eigvalsh(correlation)[..., :1, None]
+    grid = np.where(smallest > 1e-13, np.exp2(np.round(np.log2(smallest.clip(1e-13))) - 30), 2.0**-40)
+    return np.round(correlation / grid) * grid
 
 
 def _whitened(
@@ -100,9 +105,6 @@ def _whitened(
     fit, d = approximation(target, rng), len(target.scale)
     if isinstance(target.prior, LKJ):
         power, added, terms = target.prior.eta - 1, np.zeros((d, d)), target.prior._terms(d, target.units)
-        terms = terms._replace(
-            power=terms.power - d - 2 * power
-        )  # |R| is |Sigma| / prod s^2; and the Jacobian
     else:
         power, added, terms = stand_in(target, fit, rng)
     root = fit._factor / np.sqrt(fit.df)

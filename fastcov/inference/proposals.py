@@ -41,7 +41,7 @@ def adapted(target: Target, guess: InverseWishart, rng: np.random.Generator) -> 
             return proposal, 0.0
         weights = scipy.special.softmax(log_weights)
         share = 1 / (weights**2).sum() / len(draws)
-        if share * len(draws) < 2 * d * d + 10:  # too noisy to improve on the guess
+        if share > 0.85 or share * len(draws) < 2 * d * d + 10:  # too good, or too noisy, to improve
             break
         draws, weights = draws[weights > 1e-12], weights[weights > 1e-12]
         precision = np.einsum("m,mij", weights, inverse(draws))

@@ -17,6 +17,7 @@ from .. import _checks as checks
 from .._linalg import standardise
 from .._runtime.memory import allocate
 from .._runtime.seeds import Seed, generator
+from .export import arviz_data
 from .quantities import Of, Quantity, quantity_named
 from .summary import Section, Summary
 
@@ -150,6 +151,16 @@ class Posterior(abc.ABC):
             )
         title = f"{self._method}; {self._size_text()}"
         return Summary(title, self.names, level, sections, self._diagnostics(), self.problems, notes)
+
+    def to_arviz(self, *, draws: int = 4000, rng: Seed = None) -> Any:
+        """Covariance, correlation and sd for ArviZ: an InferenceData before ArviZ 1, and a DataTree since.
+
+        A `ChainPosterior` gives its own chains. Any other gives so many `draws` from `rvs`, as four chains.
+        """
+        return arviz_data(self._chains(checks.count(draws, "draws", 4), rng), self.names)
+
+    def _chains(self, draws: int, rng: Seed) -> np.ndarray:
+        return self.rvs((4, draws // 4), rng=rng)
 
     def __repr__(self) -> str:
         verdict = "; failed its diagnostics" if self.problems else ""

@@ -86,6 +86,9 @@ class ChainPosterior(SampledPosterior):
             func, vectorized, ((draws[chunk], None) for chunk in chunks(len(draws), draws[0].size))
         )
 
+    def _chains(self, draws: int, rng: Any) -> np.ndarray:
+        return np.moveaxis(self._draws, (-4, -3), (0, 1))
+
     def _sample(self) -> WeightedDraws:
         pooled = self._draws.reshape(*self.batch_shape, -1, self.dim, self.dim)
         return np.moveaxis(pooled, -3, 0), None

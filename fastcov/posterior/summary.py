@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._extras import require
+
 _ROWS_SHOWN = 80
 
 
@@ -31,10 +33,7 @@ class Summary:
 
     def to_pandas(self) -> Any:
         """A DataFrame of mean, std, low and high, by quantity, row and column (and item, in a batch)."""
-        try:
-            import pandas as pd
-        except ImportError:
-            raise ImportError("to_pandas needs pandas: pip install pandas") from None
+        pd = require("pandas", "pandas")
         is_batch = any(section.values.ndim > 2 for section in self.sections)
         index = ["quantity", "item", "row", "column"]
         rows = [

@@ -26,6 +26,20 @@ class Terms(NamedTuple):
     bend: Any = 0.0
     log_square: Any = 0.0
 
+    def log_density(self, variances: np.ndarray) -> np.ndarray:
+        """Summed over the last axis. Each family has at most two terms, and the others are not computed."""
+        log_sds = np.log(variances) / 2
+        total = log_sds @ self.power
+        for coefficients, term in (
+            (self.linear, lambda: np.sqrt(variances)),
+            (self.square, lambda: variances),
+            (self.reciprocal, lambda: variances**-0.5),
+            (self.bend_power, lambda: np.log1p(self.bend * variances)),
+            (self.log_square, lambda: log_sds**2),
+        ):
+            total = total - term() @ coefficients if coefficients.any() else total
+        return total
+
 
 def _half_t(df: Any, scale: Any) -> Terms:
     return Terms(bend_power=(df + 1) / 2, bend=scale**-2 / df)
@@ -77,6 +91,7 @@ class LKJ:
         self._parameters = {
             name: checks.above(given[name], f"the {name} of sd", 0) for name in names if name != "loc"
         }
+        self._forms: dict[int, tuple[Terms, np.ndarray, float]] = {}
 
     def __repr__(self) -> str:
         parameters = ", ".join(f"{name}={value.tolist()}" for name, value in self._parameters.items())
@@ -86,15 +101,21 @@ class LKJ:
         """The log density over the distinct entries of covariance matrices (..., d, d)."""
         x = checks.square_matrices(x, "x")
         d, of_det = x.shape[-1], log_det_power(x, self.eta - 1)
-        self._terms(d)
-        sds = np.sqrt(np.where(of_det[..., None] > -np.inf, diagonal(x), 1.0))
-        # |R| = |x| / prod sd^2, and the Jacobian from (sd, R) to x is prod 2 sd^d.
+        if d not in self._forms:
+            self._forms[d] = self._form(d)
+        terms, squared_scales, constant = self._forms[d]
+        variances = diagonal(x) / squared_scales
+        variances[of_det == -np.inf] = 1.0
         with np.errstate(over="ignore"):
-            of_sds = self.sd.logpdf(sds) - (d + 2 * self.eta - 2) * np.log(sds)
-        halves = 0 if self._family in _FOLDED else d
-        df = self._wishart_df(d)
-        constant = d * math.lgamma(df / 2) - log_multigamma(df, d) - halves * math.log(2)
-        return checks.plain(constant + of_det + of_sds.sum(-1))
+            return checks.plain(constant + of_det + terms.log_density(variances))
+
+    def _form(self, d: int) -> tuple[Terms, np.ndarray, float]:
+        """The density's terms in units of the scale of `sd`, where none overflows, and its constant."""
+        scales, df = checks.per_column(self._parameters["scale"], "the scale of sd", d), self._wishart_df(d)
+        terms = self._terms(d, scales)
+        at_scales = self.sd.logpdf(scales) - (d + 2 * self.eta - 2) * np.log(scales)
+        of_sds = at_scales.sum() - terms.log_density(np.ones(d)) - (self._family not in _FOLDED) * d * math.log(2)
+        return terms, scales**2, float(of_sds + d * math.lgamma(df / 2) - log_multigamma(df, d))
 
     def rvs(self, size: int | tuple[int, ...] | None = None, *, dim: int, rng: Seed = None) -> np.ndarray:
         """Covariance matrices, of shape (*size, dim, dim)."""
@@ -108,15 +129,15 @@ class LKJ:
         return 2 * self.eta + d - 1
 
     def _terms(self, d: int, units: np.ndarray | float = 1.0) -> Terms:
-        """For each column, of its standard deviation in `units`."""
-        values = {
-            name: checks.per_column(value, f"the {name} of sd", d) for name, value in self._parameters.items()
-        }
+        """What multiplies |x|^(eta - 1), for each standard deviation in `units`."""
+        values = {name: checks.per_column(value, f"the {name} of sd", d) for name, value in self._parameters.items()}
         values["scale"] = values["scale"] / units
-        return Terms(*(np.broadcast_to(term, d) for term in _FAMILIES[self._family](*values.values())))
+        terms = _FAMILIES[self._family](*values.values())
+        # |R| = |x| / prod sd^2, and the Jacobian from (sd, R) to x is prod 2 sd^d.
+        return Terms(*(np.full(d, term) for term in terms._replace(power=terms.power - (d + 2 * self.eta - 2))))
 
     def _tail_index(self, d: int) -> float:
         """The order below which the standard deviations have moments."""
-        terms = self._terms(d)
+        terms = self._terms(d, self._parameters["scale"])
         is_light = terms.linear + terms.square + terms.log_square > 0
-        return float(np.where(is_light, np.inf, 2 * terms.bend_power - terms.power - 1).min())
+        return float(np.where(is_light, np.inf, 2 * terms.bend_power - terms.power - (d + 2 * self.eta - 1)).min())

@@ -1,0 +1,70 @@
+"""A scikit-learn covariance estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from . import fit
+from ._extras import require
+from ._linalg import inverse
+from .priors import Prior
+
+require("sklearn", "sklearn")
+
+from sklearn.covariance import EmpiricalCovariance  # noqa: E402
+from sklearn.utils import check_random_state  # noqa: E402
+from sklearn.utils.validation import validate_data  # noqa: E402
+
+
+class BayesianCovariance(EmpiricalCovariance):
+    """`fastcov.fit` as a covariance estimator, with the methods of `sklearn.covariance.EmpiricalCovariance`.
+
+    `fit` accepts missing cells; `score` and `mahalanobis` need complete rows.
+
+    Parameters
+    ----------
+    prior : optional
+        Any prior that `fastcov.fit` takes; its default by default.
+    store_precision : bool
+        Whether to keep `precision_`.
+    assume_centered : bool
+        Whether the mean is known to be zero.
+    random_state : int, RandomState or None
+
+    Attributes
+    ----------
+    covariance_ : ndarray, shape (d, d)
+        The posterior mean.
+    precision_ : ndarray, shape (d, d)
+        Its inverse, as in scikit-learn's estimators. That is not the posterior mean of the precision.
+    location_ : ndarray, shape (d,)
+    posterior_ : fastcov.Posterior
+    """
+
+    def __init__(
+        self,
+        prior: Prior | None = None,
+        *,
+        store_precision: bool = True,
+        assume_centered: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(store_precision=store_precision, assume_centered=assume_centered)
+        self.prior = prior
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit to rows of shape (n, d). `y` is ignored."""
+        fewest = 1 if self.assume_centered else 2
+        rows = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", ensure_min_samples=fewest)
+        seed = check_random_state(self.random_state).randint(2**31, size=4)
+        data = X if hasattr(self, "feature_names_in_") or np.ma.isMaskedArray(X) else rows  # with names and masks
+        self.posterior_ = fit(data, self.prior, assume_centered=self.assume_centered, rng=seed)
+        self.location_, self.covariance_ = self.posterior_.location, self.posterior_.mean()
+        self.precision_ = inverse(self.covariance_) if self.store_precision else None
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
