@@ -1,0 +1,70 @@
+"""Compiling every kernel ahead of its first use, by small calls of the public functions."""
+
+import functools
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+import fastcov as fc
+
+from .output import say
+
+_DIMENSIONS = (2, 3, 65)  # pairs, matrices side by side in vectors, and one matrix at a time
+_FLOATS_FOR_THREADS = 2**19  # enough work that it is spread over threads
+
+
+def compile_everything() -> None:
+    for name, call in calls():
+        start = time.perf_counter()
+        with warnings.catch_warnings(action="ignore", category=fc.UnreliableRunWarning):  # the runs are short
+            for workers in 1, None:
+                call(workers=workers)
+        say(f"{name}: ready in {time.perf_counter() - start:.1f} s")
+
+
+def calls() -> Iterator[tuple[str, Callable[..., Any]]]:
+    """Named functions of `workers`."""
+    rng = np.random.default_rng(0)
+    run: Callable[..., fc.Posterior]
+    for d in _DIMENSIONS:
+        rows, size = rng.standard_normal((20 * d, d)), _FLOATS_FOR_THREADS // d**2
+        prior = fc.InverseWishart(d + 2, np.eye(d))
+        yield f"draws and densities, d = {d}", functools.partial(_draw_and_evaluate, prior, size)
+        yield f"closed forms, d = {d}", functools.partial(_closed_forms, rows, prior)
+        proposal = fc.conjugate(rows, prior).distribution
+        yield (
+            f"importance, d = {d}",
+            functools.partial(fc.importance, rows, prior, draws=size, proposal=proposal, rng=0),
+        )
+        for chains in (4, 16) if d == 2 else (16,):  # a few 2 x 2 chains have a kernel of their own
+            run = functools.partial(fc.gibbs, rows, chains=chains, draws=min(2000, size // 8), rng=0)
+            yield f"gibbs, d = {d}, {chains} chains", functools.partial(_summarised, run)
+
+    # The other samplers have one kernel for every d.
+    rows = rng.standard_normal((60, 3))
+    tables = {
+        "complete rows": rows,
+        "a batch": rows.reshape(2, -1, 3),
+        "missing cells": np.where(np.eye(*rows.shape), np.nan, rows),
+    }
+    for each in fc.FactorShrinkage(), fc.LKJ(), fc.HuangWand(), fc.Jeffreys():
+        for kind, table in tables.items():
+            run = functools.partial(fc.fit, table, each, rng=0)
+            yield f"fit, {type(each).__name__}, {kind}", functools.partial(_summarised, run)
+
+
+def _draw_and_evaluate(distribution: fc.InverseWishart, size: int, workers: int | None) -> None:
+    distribution.logpdf(distribution.rvs(1 if workers == 1 else size, rng=0, workers=workers))
+
+
+def _closed_forms(rows: np.ndarray, prior: fc.InverseWishart, workers: int | None) -> None:
+    fc.mle(rows)
+    fc.empirical_bayes(rows).mean()
+    fc.conjugate(rows, prior).predict(2, rng=0)
+
+
+def _summarised(run: Callable[..., fc.Posterior], workers: int | None) -> None:
+    run(workers=workers).summary(0.5, "sd")

@@ -1,0 +1,90 @@
+"""The `fit` command."""
+
+import argparse
+import contextlib
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import Posterior, mle, plot
+from .._extras import require
+from ..posterior.quantities import Of
+from . import model, reading, values
+from .output import UsageError, in_command_terms, show, whole_file
+from .report import as_json, summary_of_estimate
+
+_IN_JSON: list[Of] = ["covariance", "correlation", "partial_correlation"]
+_IN_TEXT: list[Of] = ["sd", "correlation", "covariance"]
+_EXAMPLES = """examples:
+  python -m fastcov fit data.csv
+  python -m fastcov fit data.xlsx --columns height,weight --plot result.png
+  python -m fastcov fit data.parquet --prior lkj --eta 2 --prior-scale 10 --seed 1
+  cat data.tsv | python -m fastcov fit - --prior jeffreys --na-values=-999 --json"""
+
+
+def add_to(commands: Any) -> None:
+    parser = commands.add_parser(
+        "fit",
+        help="summarise the covariance of a table",
+        description="Print standard deviations, correlations and covariances, with credible intervals.",
+        epilog=_EXAMPLES,
+    )
+    parser.set_defaults(run=_run)
+    reading.add_options(parser)
+    model.add_options(parser)
+    add = parser.add_argument_group("the result").add_argument
+    add("--level", type=values.level, default=0.95, help="of the intervals (default: %(default)s)")
+    add("--plot", type=Path, metavar="FILE", help="draw the correlations, to a .png, .pdf or .svg file")
+    add("--json", action="store_true", help="print JSON in place of the tables")
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    model.check_options(arguments)
+    of = _IN_JSON if arguments.json else _IN_TEXT
+    with contextlib.ExitStack() as stack:
+        if arguments.plot:  # first, so that a long run does not end in a failure to write
+            figure, extension = _figure(arguments)
+            image = stack.enter_context(whole_file(arguments.plot, arguments.file))
+        table = reading.read(arguments)
+        if arguments.method == "mle":
+            estimate = mle(table.data, assume_centered=arguments.assume_centered)
+            summary = summary_of_estimate(estimate, table, arguments.level, of)
+        else:
+            posterior = model.posterior(table, arguments, np.random.default_rng(arguments.seed))
+            summary = posterior.summary(arguments.level, of)
+        summary = dataclasses.replace(
+            summary,
+            problems=list(map(in_command_terms, summary.problems)),
+            notes=list(map(in_command_terms, summary.notes)),
+        )
+        text = as_json(summary, table) if arguments.json else summary.to_string()
+        if arguments.plot:
+            _draw(figure, posterior, arguments.level)
+            figure.savefig(image, format=extension, dpi=150)
+    show(text)
+
+
+def _figure(arguments: argparse.Namespace) -> tuple[Any, str]:
+    """A figure that needs no display, and the format to save it in."""
+    if arguments.method == "mle":
+        raise UsageError("--plot draws a posterior, and --method mle has none")
+    figure = require("matplotlib.figure", "plot").Figure(layout="constrained")
+    extension = arguments.plot.suffix.removeprefix(".").lower()
+    if extension not in figure.canvas.get_supported_filetypes():
+        raise UsageError(
+            f"--plot must end in .png, .pdf, .svg or another image type, unlike {arguments.plot}"
+        )
+    return figure, extension
+
+
+def _draw(figure: Any, posterior: Posterior, level: float) -> None:
+    if posterior.dim == 1:
+        plot.intervals(posterior, "sd", level=level, ax=figure.subplots())
+        return
+    height = min(4 + 0.35 * posterior.dim, 10)
+    figure.set_size_inches(2.3 * height, height)
+    left, right = figure.subplots(1, 2, width_ratios=[3, 2])
+    plot.correlations(posterior, level=level, ax=left)
+    plot.intervals(posterior, level=level, ax=right)

@@ -1,0 +1,56 @@
+"""A result as JSON, and the maximum-likelihood estimate in the form of a posterior's summary."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._files import Table
+from ..posterior.quantities import QUANTITIES
+from ..posterior.summary import Section, Summary
+
+_SMALLEST_EIGENVALUE = 1e-12  # of a correlation matrix that can be inverted
+
+
+def summary_of_estimate(covariance: np.ndarray, table: Table, level: float, of: Sequence[str]) -> Summary:
+    d, sections = len(covariance), []
+    if (is_constant := covariance.diagonal() == 0).any():
+        raise ValueError(f"column {table.names[is_constant.argmax()]!r} is constant; choose other --columns")
+    is_singular = (
+        np.linalg.eigvalsh(QUANTITIES["correlation"].of_covariance(covariance))[0] < _SMALLEST_EIGENVALUE
+    )
+    for name in of:
+        entries = QUANTITIES[name].distinct(d)
+        values = np.full((entries[0].size, 4), np.nan)
+        if not (is_singular and name == "partial_correlation"):
+            values[:, 0] = QUANTITIES[name].of_covariance(covariance)[entries]
+        sections.append(Section(name, entries, values))
+    notes = ["The estimate stands under mean. It has no intervals; for those use --method auto."]
+    return Summary(f"Maximum likelihood; n = {table.n}, d = {d}", table.names, level, sections, {}, [], notes)
+
+
+def as_json(summary: Summary, table: Table) -> str:
+    result: dict[str, Any] = {"names": summary.names, "n": table.n}
+    for quantity, entries, values in summary.sections:
+        result[quantity] = {}
+        for key, column in ("mean", 0), ("low", 2), ("high", 3):
+            exists = not entries[0].size or not np.isnan(values[:, column]).all()
+            fixed = 1.0 if exists else math.nan
+            matrix = QUANTITIES[quantity].assemble(values[:, column], len(summary.names), fixed)
+            result[quantity][key] = [list(map(_finite_or_none, row)) for row in matrix.tolist()]
+    result["diagnostics"] = {
+        "method": summary.title.partition(";")[0],
+        "level": summary.level,
+        "n_missing": table.n_missing,
+        **{re.sub(r"\W", "_", name.lower()): _finite_or_none(x) for name, x in summary.diagnostics.items()},
+        "problems": summary.problems,
+        "notes": summary.notes,
+    }
+    return json.dumps(result, allow_nan=False)
+
+
+def _finite_or_none(value: float) -> float | None:
+    return np.asarray(value).item() if math.isfinite(value) else None
