@@ -5,13 +5,14 @@ import itertools
 import subprocess
 import sys
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from scipy import integrate, stats
 
 import fastcov as fc
 from fastcov import lowdim, plot
+
+plt = pytest.importorskip("matplotlib.pyplot")
 
 NAMES = ["a", "b", "c"]
 COVARIANCE = np.array([[4.0, -1.5, 0.0], [-1.5, 2.0, 0.6], [0.0, 0.6, 1.0]])
@@ -141,6 +142,25 @@ def test_traces_are_the_chains():
     assert f"{post.rhat[2, 1]:.3f}" in ax.get_title()
     slowest = np.unravel_index(post.ess.argmin(), (3, 3))
     assert np.array_equal(plot.traces(post).lines[0].get_ydata(), post.draws[0, :, *slowest])
+
+
+@pytest.mark.parametrize("case", ["default", "lkj", "missing cells"])
+def test_posteriors_from_fit(case):
+    rows = np.random.default_rng(0).multivariate_normal([5, -3, 9], COVARIANCE, 40)
+    if case == "missing cells":
+        rows[::7, 0] = rows[1::9, 2] = np.nan
+    post = fc.fit(rows, fc.LKJ(2) if case == "lkj" else None, rng=0)
+    ring = line(plot.ellipse(post), "posterior") - post.location[:2]
+    assert mahalanobis(ring, post.mean()[:2, :2]) == pytest.approx(stats.chi2.ppf(0.95, 2), rel=0.1)
+    shown = plot.correlations(post).images[0].get_array().compressed()
+    assert shown == pytest.approx(post.mean("correlation")[np.triu_indices(3, 1)])
+    assert plot.intervals(post, "sd").lines[0].get_xdata() == pytest.approx(post.mean("sd"))
+    if case == "lkj":
+        assert line(plot.weights(post), "importance weights")[-1, 1] == pytest.approx(1)
+    else:
+        ax = plot.traces(post, (0, 1))
+        assert np.array_equal([each.get_ydata() for each in ax.lines], post.draws[..., 0, 1])
+        assert ax.get_title().startswith("16 chains")
 
 
 def test_weights_accumulate_and_a_failed_run_says_so():

@@ -17,6 +17,10 @@ from scipy import special
 
 import fastcov as fc
 from fastcov import study
+
+pytest.importorskip("matplotlib")
+pytest.importorskip("sklearn")
+
 from fastcov.study import design, figures, findings, methods, misprints, monte_carlo, risk
 from fastcov.study.design import CLASSROOM, PRIORS, SAMPLE_SIZES, Scenario, only, select
 
@@ -101,7 +105,7 @@ def test_ess_collapses_for_the_prior_only(results):
 @expect_failed_runs
 def test_monte_carlo_error_and_ess_over_repeated_runs():
     predictions = {}
-    for row in select(monte_carlo.error_rows(SEED, 100), m=100_000):
+    for row in select(monte_carlo.error_rows(SEED, 50), m=100_000):
         data, prior = CLASSROOM[row["n"]].typical_data(), PRIORS[row["prior"]]
         # The delta method: squared weights turn the prior into the posterior of the data taken twice.
         once, twice = fc.conjugate(data, prior), fc.conjugate(data + data, prior)
@@ -172,7 +176,7 @@ def test_a_missing_interval_counts_as_a_miss(results):
     assert 0.5 < often["no_interval"] <= 1 - often["coverage_11"] + 1e-12 < 1
 
 
-@pytest.mark.parametrize("name", ["EB identity", "Gibbs, default prior"])
+@pytest.mark.parametrize("name", ["EB identity", methods.HUANG_WAND])
 def test_intervals_from_draws_agree_with_the_library(name):
     scenario, rng, copies = Scenario("correlated", 5, 15), np.random.default_rng(0), 50
     rows = scenario.simulate(1, rng)
@@ -188,10 +192,45 @@ def test_intervals_from_draws_agree_with_the_library(name):
 @expect_failed_runs
 def test_slices_of_replicates_are_all_counted(monkeypatch):
     scenario = Scenario("correlated", 2, 15)
-    whole = only(risk.risk_rows(scenario, SEED, 25), method="Jeffreys")
+    monkeypatch.setitem(methods._ONE_IN, "Jeffreys", {2: 2})
+    whole = only(risk.risk_rows(scenario, SEED, 29), method="Jeffreys")
     monkeypatch.setattr(risk, "_REPLICATES_IN_SLICE", 12)
-    sliced = only(risk.risk_rows(scenario, SEED, 25), method="Jeffreys")
+    rows = risk.risk_rows(scenario, SEED, 29)
+    sliced = only(rows, method="Jeffreys")
+    assert (sliced["replicates"], only(rows, method="MLE")["replicates"]) == (14, 29)
     assert (sliced["stein"], sliced["stein_se"]) == pytest.approx((whole["stein"], whole["stein_se"]))
+
+
+def test_factor_shrinkage_is_the_default_of_fit(results):
+    rows = design.observed_rows(SEED, 10)
+    post = fc.fit(rows[None], assume_centered=True, rng=design.stream(SEED, methods.FACTOR, 10))
+    mean, stein = (
+        only(results["estimates"], n=10, method=name) for name in (methods.FACTOR, methods.FACTOR_STEIN)
+    )
+    assert mean["estimate"] == pytest.approx(post.mean().flat[[0, 1, 3]])
+    assert mean["interval_11"] == pytest.approx([end[0, 0, 0] for end in post.interval()], rel=0.02)
+    assert stein["estimate"] == pytest.approx(np.linalg.inv(post.mean("precision")).flat[[0, 1, 3]])
+
+
+def test_a_method_with_fewer_replicates_is_paired_and_says_so(finished):
+    rows, scenario = finished.results["risk"], Scenario("correlated", 10, 15)
+    assert {row["replicates"] for row in select(rows, d=2) if "Factor" not in row["method"]} == {REPLICATES}
+    assert len(select(rows, method=methods.FACTOR)) == len(select(rows, method="MLE"))
+    row = only(rows, method=methods.FACTOR, **scenario._asdict())
+    assert 2 <= row["replicates"] < REPLICATES
+    assert re.search(rf"\| {re.escape(methods.FACTOR)} +\| {row['replicates']} ", finished.stdout)
+    data = scenario.simulate(row["replicates"], design.stream(SEED, "replicates", *scenario))
+    rival = methods.methods_for(scenario)["Ledoit-Wolf"](data, None).matrices
+    assert row["stein_ratio"] == pytest.approx(row["stein"] / risk.stein_loss(rival, scenario.truth).mean())
+
+
+def test_standard_errors_of_ratios_and_shares():
+    bottom, extra = np.random.default_rng(0).gamma(3, size=(2, 1000, 100))
+    rows = [risk.ratio_and_error("r", *pair) for pair in zip(bottom + extra, bottom, strict=True)]
+    ratios, errors = np.array([[row["r"], row["r_se"]] for row in rows]).T
+    assert errors.mean() == pytest.approx(ratios.std(), rel=SIGMAS / 2000**0.5)
+    assert risk.share_and_error("p", np.ones(50, bool)) == {"p": 1, "p_se": near(0.026, 0, 0.001)}
+    assert risk.share_and_error("p", np.arange(10_000) < 9000)["p_se"] == pytest.approx(0.003, rel=0.01)
 
 
 def test_misprinted_shape(results):
@@ -230,7 +269,9 @@ def test_one_parameter(results):
 
 def test_findings_follow_the_numbers(results):
     rows = [row | {"stein_gap": 1, "stein_gap_se": 0.1} for row in results["risk"]]
-    only(rows, family="classroom", n=10, method="Jeffreys").update(stein=0.0123, stein_se=0.001)
+    only(rows, family="classroom", n=10, method="Jeffreys").update(
+        stein=0.0123, stein_se=0.001, stein_ratio=0.05
+    )
     only(rows, family="classroom", n=10, method="MLE").update(stein_gap=0.15)
     sentence = findings.best_at_two_columns(results | {"risk": rows})[0]
     assert "Lowest Stein risk: Jeffreys, 0.0123 (0.0010), tied with MLE." in sentence
@@ -255,6 +296,9 @@ def test_risk_figure_shows_the_results(results):
         for method in ("EB diagonal", "Ledoit-Wolf")
     )
     assert drawn["Empirical Bayes, diagonal"] == pytest.approx(ours / theirs)
+    for method in methods.FACTOR, methods.FACTOR_STEIN:
+        rows = select(results["risk"], family="correlated", method=method)
+        assert drawn[method] == pytest.approx([row["stein_ratio"] for row in rows])
 
 
 def test_a_seed_fixes_every_file(finished, tmp_path):

@@ -52,7 +52,8 @@ def traces(
         legend = ax.legend(loc="upper center", ncols=len(chains), fontsize="small", handlelength=1)
         for line in legend.get_lines():
             line.set_linewidth(2)
-    set_title(ax, post, f"Gibbs draws: ESS {ess[row, column]:,.0f}, R-hat {post.rhat[row, column]:.3f}")
+    count = "1 chain" if len(chains) == 1 else f"{len(chains)} chains"
+    set_title(ax, post, f"{count}: ESS {ess[row, column]:,.0f}, R-hat {post.rhat[row, column]:.3f}")
     return ax
 
 

@@ -25,7 +25,8 @@ def run(out: Path, seed: int, *, replicates: int = DEFAULT_REPLICATES) -> None:
     seed : int
         Non-negative. One seed gives the same files on one machine and version.
     replicates : int
-        The number of simulated data sets behind each risk and coverage; at least 2.
+        The number of simulated data sets behind each risk and coverage; at least 2. The slowest methods
+        get a fixed share of them, which the tables give.
 
     Raises
     ------

@@ -21,7 +21,7 @@ from .design import (
     observed_rows,
     stream,
 )
-from .methods import classroom_methods
+from .methods import Estimates, classroom_methods, table_entries
 
 LONG_RUN_SWEEPS = 200_000
 
@@ -36,18 +36,20 @@ def estimate_rows(seed: int) -> list[Row]:
     rows = []
     for n in SAMPLE_SIZES:
         for name, method in classroom_methods(dict.fromkeys(PRIORS, max(MONTE_CARLO_DRAWS))).items():
-            matrices, ends, unreliable = method(observed_rows(seed, n)[None], stream(seed, name, n))
-            interval = None if ends is None or np.isnan(ends).any() else ends[0, :, 0].tolist()
-            rows.append(
-                {
-                    "n": n,
-                    "method": name,
-                    "estimate": entries(matrices[0]),
-                    "interval_11": interval,
-                    "unreliable": unreliable,
-                }
-            )
+            answers = table_entries(name, method(observed_rows(seed, n)[None], stream(seed, name, n)))
+            rows += [_estimate_row(n, *answer) for answer in answers.items()]
     return rows
+
+
+def _estimate_row(n: int, method: str, estimates: Estimates) -> Row:
+    ends = estimates.ends
+    return {
+        "n": n,
+        "method": method,
+        "estimate": entries(estimates.matrices[0]),
+        "interval_11": None if ends is None or np.isnan(ends).any() else ends[0, :, 0].tolist(),
+        "unreliable": estimates.unreliable,
+    }
 
 
 def classroom_gibbs(seed: int, n: int, df: float, sweeps: int, chains: int) -> fc.ChainPosterior:

@@ -33,7 +33,7 @@ from .design import (
     select,
 )
 from .examples import classroom_gibbs, one_parameter_posteriors
-from .methods import LEDOIT_WOLF
+from .methods import FACTOR, FACTOR_STEIN, LEDOIT_WOLF
 from .monte_carlo import COLLAPSE_DIMENSIONS, COLLAPSE_DRAWS, COLLAPSE_SAMPLE_SIZES, table_run
 from .risk import LOSSES
 
@@ -42,6 +42,11 @@ _CHAINS = 4
 # Series differ in marker as well as in colour.
 _MARKERS = "os^vDP<>X"
 _COLOURS = ("black", *plot.COLOURS, "0.55", "#882255")
+_FACTOR_STYLE = {"color": "#332288", "marker": "*", "markersize": 9, "linewidth": 2.2}
+_FACTOR_STYLES: dict[str, dict[str, Any]] = {
+    FACTOR: _FACTOR_STYLE,
+    FACTOR_STEIN: _FACTOR_STYLE | {"linestyle": "--", "markerfacecolor": "white"},
+}
 
 
 def save_all(results: Results, seed: int, out: Path) -> None:
@@ -173,18 +178,21 @@ def _risk(results: Results, seed: int) -> Figure:
         for ax, loss in zip(panels, LOSSES, strict=True):
             _relative_risks(ax, select(results["risk"], family=family), loss)
         panels[0].set_title(f"{family.capitalize()} columns" + f" (neighbours at {rho:g})" * bool(rho))
-        panels[1].set_xlabel("columns d")
+        panels[1].set_xlabel("columns d (bars: 2 standard errors)")
     _shared_legend(figure, 3)
     return figure
 
 
 def _relative_risks(ax: Axes, rows: list[Row], loss: str) -> None:
-    baseline = {row["d"]: row[loss] for row in select(rows, method=LEDOIT_WOLF)}
     for series, method in enumerate(dict.fromkeys([LEDOIT_WOLF, *(row["method"] for row in rows)])):
         own = select(rows, method=method)
-        ratios = _column(own, loss) / [baseline[row["d"]] for row in own]
+        d, ratios, errors = (_column(own, key) for key in ("d", f"{loss}_ratio", f"{loss}_ratio_se"))
+        style = _FACTOR_STYLES.get(method) or _style(series) | {"linewidth": 1.2}
         label = method.replace("EB", "Empirical Bayes,")
-        ax.plot(_column(own, "d"), ratios, label=label, linewidth=1.2, **_style(series))
+        ax.plot(d, ratios, label=label, **style)
+        # Two standard errors of the logarithm, which keeps a bar above zero.
+        reach = np.exp(2 * errors / ratios)
+        ax.vlines(d, ratios / reach, ratios * reach, color=style["color"], linewidth=1.2, zorder=3)
     left, right = DIMENSIONS[0] / 1.1, DIMENSIONS[-1] * 1.1
     ax.axvspan(ROWS_AT_HIGHER_D, right, color="0.92", label="n < d: some methods have no finite risk")
     ax.set(xscale="log", yscale="log", xlim=(left, right), ylabel=f"{loss.capitalize()} risk / Ledoit-Wolf's")

@@ -11,11 +11,10 @@ from .design import (
     Results,
     Row,
     Scenario,
-    only,
     select,
 )
 from .methods import INDEPENDENCE_JEFFREYS, JEFFREYS, LEDOIT_WOLF, MLE
-from .risk import LOSSES
+from .risk import LOSSES, lowest_risk
 from .tables import with_error
 
 # A gap in risk of fewer standard errors than this is called a tie.
@@ -88,9 +87,9 @@ def best_at_higher_d(results: Results) -> list[str]:
         lines.append(
             f"{scenario.family.capitalize()} columns, d = {scenario.d}. {_winners(results, scenario)} "
             f"{LEDOIT_WOLF} has "
-            f"{only(rows, method=LEDOIT_WOLF)['stein'] / _best(rows, 'stein')['stein']:.2f} times the "
+            f"{1 / lowest_risk(rows, 'stein')['stein_ratio']:.2f} times the "
             f"lowest Stein risk. Coverage nearest to 95%: {honest['method']}, {honest['coverage_11']:.1%} "
-            f"and {honest['coverage_12']:.1%}."
+            f"and {honest['coverage_12']:.1%} of {honest['replicates']:,} data sets."
         )
     return lines
 
@@ -99,20 +98,16 @@ def _miscalibration(row: Row) -> float:
     return max(abs(row[key] - LEVEL) for key in ("coverage_11", "coverage_12"))
 
 
-def _best(rows: list[Row], loss: str) -> Row:
-    return min((row for row in rows if row[loss] is not None), key=lambda row: row[loss])
-
-
 def _winners(results: Results, scenario: Scenario) -> str:
     rows, sentences = select(results["risk"], **scenario._asdict()), []
     for loss in LOSSES:
-        best = _best(rows, loss)
+        best = lowest_risk(rows, loss)
         ties = [
             row["method"]
             for row in rows
             if row is not best and row[loss] is not None and row[f"{loss}_gap"] <= TIE * row[f"{loss}_gap_se"]
         ]
-        rivals = " and ".join(ties) if len(ties) <= _NAMED_TIES else f"{len(ties)} others"
+        rivals = "; ".join(ties) if len(ties) <= _NAMED_TIES else f"{len(ties)} others"
         sentences.append(
             f"Lowest {loss.capitalize()} risk: {best['method']}, {with_error(best[loss], best[f'{loss}_se'])}"
             + (f", tied with {rivals}." if ties else ".")

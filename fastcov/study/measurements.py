@@ -11,7 +11,7 @@ from . import examples, misprints, monte_carlo
 from .design import CLASSROOM, HIGHER_D, Results
 from .risk import risk_rows
 
-_REPLICATES_FOR_EACH_REPEAT = 10
+_REPLICATES_FOR_EACH_REPEAT = 40
 
 
 class Progress:

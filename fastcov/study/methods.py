@@ -17,6 +17,8 @@ _WARMUP = 200
 _FLOATS_IN_SLICE = 2**23
 # Of 999 draws, the 25th and the 975th enclose exactly 95% on average.
 _DRAWS_FOR_INTERVAL = 999
+# fit reruns a whole batch if one item mixes slowly, so it gets only about so many columns at a time.
+_COLUMNS_IN_FIT = 16
 
 
 class Estimates(NamedTuple):
@@ -26,13 +28,30 @@ class Estimates(NamedTuple):
     # (k, 2, 2): the (low, high) ends for (Sigma_11, Sigma_12); NaN for a data set that got no interval.
     ends: np.ndarray | None = None
     unreliable: bool = False  # whether any run failed its diagnostics
+    stein_matrices: np.ndarray | None = None  # the Bayes estimates under Stein loss, where they are shown
 
 
 Method: TypeAlias = Callable[[np.ndarray, np.random.Generator], Estimates]
 
 MLE, LEDOIT_WOLF = "MLE", "Ledoit-Wolf"
 JEFFREYS, INDEPENDENCE_JEFFREYS = "Jeffreys", "Independence Jeffreys"
-DEFAULT_GIBBS, FIXED_PRIOR = "Gibbs, default prior", "Conjugate IW(d+2, I)"
+HUANG_WAND, FIXED_PRIOR = "Gibbs, HuangWand()", "Conjugate IW(d+2, I)"
+FACTOR, FACTOR_STEIN = "FactorShrinkage (default of fit)", "FactorShrinkage, Stein estimate"
+
+# At each d, a slow method is run on one replicate in so many.
+_ONE_IN = {FACTOR: {2: 10, 5: 20, 10: 25, 20: 40}, HUANG_WAND: {5: 2, 10: 4, 20: 8}}
+
+
+def replicates_for(method: str, d: int, replicates: int) -> int:
+    """How many of a scenario's data sets the method is run on. They are the first ones."""
+    return max(2, replicates // _ONE_IN.get(method, {}).get(d, 1))
+
+
+def table_entries(method: str, estimates: Estimates) -> dict[str, Estimates]:
+    """The method's answers under its name and, from the same posteriors, any Stein estimates under theirs."""
+    if estimates.stein_matrices is None:
+        return {method: estimates}
+    return {method: estimates, FACTOR_STEIN: Estimates(estimates.stein_matrices, None, estimates.unreliable)}
 
 
 def classroom_methods(monte_carlo: dict[str, int]) -> dict[str, Method]:
@@ -50,10 +69,11 @@ def classroom_methods(monte_carlo: dict[str, int]) -> dict[str, Method]:
             f"Gibbs, nu={df}, A={HALF_T_SCALE}": partial(_gibbs, fc.HuangWand(df, HALF_T_SCALE), 1)
             for df in HALF_T_DFS
         },
-        DEFAULT_GIBBS: partial(_gibbs, fc.HuangWand(), 1),
+        HUANG_WAND: partial(_gibbs, fc.HuangWand(), 1),
         "EB sample, best nu": partial(_empirical_bayes, "sample", None),
         "EB sample, nu=5": partial(_empirical_bayes, "sample", 5),
         "EB diagonal": partial(_empirical_bayes, "diagonal", None),
+        FACTOR: _factor_shrinkage,
         LEDOIT_WOLF: _ledoit_wolf,
     }
 
@@ -69,11 +89,12 @@ def methods_for(scenario: Scenario) -> dict[str, Method]:
         # The posterior means under these priors need n > d + 1.
         **(_JEFFREYS_METHODS if scenario.n > d + 1 else {}),
         # The chains mix more slowly as d grows.
-        DEFAULT_GIBBS: partial(_gibbs, fc.HuangWand(), 2 + d // 10),
+        HUANG_WAND: partial(_gibbs, fc.HuangWand(), 2 + d // 10),
         **{
             f"EB {target.replace('_', ' ')}": partial(_empirical_bayes, target, None)
             for target in ("identity", "diagonal", "constant_correlation")
         },
+        FACTOR: _factor_shrinkage,
         LEDOIT_WOLF: _ledoit_wolf,
     }
 
@@ -117,6 +138,19 @@ def _gibbs(prior: fc.HuangWand, thin: int, data: np.ndarray, rng: np.random.Gene
     return _joined(parts)
 
 
+def _factor_shrinkage(data: np.ndarray, rng: np.random.Generator) -> Estimates:
+    step, parts, precisions = max(1, _COLUMNS_IN_FIT // data.shape[-1]), [], []
+    for start in range(0, len(data), step):
+        batch = data[start : start + step]
+        post = fc.fit(batch, fc.FactorShrinkage(), assume_centered=True, rng=rng, progress=False)
+        assert isinstance(post, fc.ChainPosterior)
+        pooled = post.draws.reshape(len(batch), -1, post.dim, post.dim)
+        parts.append(Estimates(post.mean(), _ends_of_draws(pooled), bool(post.problems)))
+        precisions.append(post.mean("precision"))
+    means = _joined(parts)
+    return Estimates(means.matrices, means.ends, means.unreliable, np.linalg.inv(np.concatenate(precisions)))
+
+
 def _empirical_bayes(target: Any, df: float | None, data: np.ndarray, rng: np.random.Generator) -> Estimates:
     post = fc.empirical_bayes(data, target=target, df=df, assume_centered=True)
     if df is not None:
@@ -143,7 +177,7 @@ def _ends_of_draws(draws: np.ndarray) -> np.ndarray:
 
 
 def _joined(parts: list[Estimates]) -> Estimates:
-    matrices, ends, verdicts = zip(*parts, strict=True)
+    matrices, ends, verdicts, _ = zip(*parts, strict=True)
     return Estimates(np.concatenate(matrices), np.concatenate(ends), any(verdicts))
 
 

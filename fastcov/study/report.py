@@ -64,11 +64,14 @@ def sections(results: Results, seed: int, replicates: int) -> list[Section]:
             "Rows are normal with a known zero mean. Unless stated, d = 2 and the truth is Sigma = diag(1, "
             "2). S is the scatter matrix, and the typical data are those with S = n Sigma exactly.",
             "Prior (a) is the inverse Wishart IW(5, diag(4, 5)), and (b) is IW(5, diag(2, 4)). Gibbs uses "
-            "Huang and Wand's prior, with half-t(nu, A) standard deviations; by default nu = 2 and A is the "
-            "sample standard deviation. EB is empirical Bayes with the named target. Ledoit-Wolf is "
-            "scikit-learn's.",
-            "Bayesian estimates are posterior means, except the MAP. A matrix is listed as Sigma11, Sigma12, "
-            "Sigma22. Brackets hold standard errors.",
+            "Huang and Wand's prior, with half-t(nu, A) standard deviations; HuangWand(), the default of "
+            "`gibbs`, has nu = 2 and the sample standard deviation as A. EB is empirical Bayes with the "
+            "named target. Ledoit-Wolf (LW) is scikit-learn's.",
+            "FactorShrinkage, the default prior of `fit`, shrinks toward a learned factor model. Its Stein "
+            "estimate is the inverse of the posterior mean of the precision, which minimises the posterior "
+            "Stein loss. It comes from the same posterior, so its intervals are not repeated.",
+            "Other Bayesian estimates are posterior means, except the MAP. A matrix is listed as Sigma11, "
+            "Sigma12, Sigma22. Brackets hold standard errors.",
             f'A "{tables.UNRELIABLE}" marks a run that failed its diagnostics or, among replicates, that at '
             "least one did. Such runs are kept.",
         ),
@@ -135,7 +138,9 @@ def _risks(results: Results, replicates: int) -> list[Section]:
     return [
         Section(
             "## Risk and coverage at d = 2",
-            f"Averages over {replicates:,} data sets, which all methods share. For an estimate E, the Stein "
+            f"All methods share {replicates:,} data sets, but the slowest are run on the first ones only, as "
+            "the second column says. Compare those by the ratio to Ledoit-Wolf's risk, which is taken on "
+            "the same data sets. For an estimate E, the Stein "
             "loss is `tr(E Sigma^-1) - log|E Sigma^-1| - d` and the Frobenius loss is the sum of its "
             "squared errors. Coverage is the percentage of data sets whose 95% interval holds the truth. "
             "The last column is the percentage for which empirical Bayes gave no interval; these count as "
@@ -194,7 +199,8 @@ def _answers(results: Results) -> list[Section]:
     return [
         Section(
             "## The four questions",
-            f"Two risks are tied if their paired difference is within {findings.TIE} standard errors. A "
+            "Risks are ranked by their ratio to Ledoit-Wolf's. Two are tied if their difference, on the "
+            f"data sets that both saw, is within {findings.TIE} standard errors. A "
             "winner is the winner for these truths only: a prior or a target gains by lying near the truth.",
         ),
         *(

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from .design import Results, Row, select
+from .methods import LEDOIT_WOLF
 
 UNRELIABLE = "!"
 Columns: TypeAlias = dict[str, Callable[[Row], object]]
@@ -148,7 +149,11 @@ def risk(results: Results, family: str, d: int, n: int) -> str:
         select(results["risk"], family=family, d=d, n=n),
         {
             f"d = {d}, n = {n}": _marked("method"),
+            "data sets": _plain("replicates"),
             "Stein risk": _measured("stein", "infinite"),
+            "Stein / LW's": lambda row: (
+                "1" if row["method"] == LEDOIT_WOLF else _measured("stein_ratio")(row)
+            ),
             "Frobenius risk": _measured("frobenius"),
             "covers Sigma11": _percent("coverage_11"),
             "covers Sigma12": _percent("coverage_12"),
