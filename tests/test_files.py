@@ -157,6 +157,13 @@ def test_spellings_of_a_missing_cell(read, cell):
     assert_holds(table, np.vstack([VALUES, [1, np.nan, 2]]))
 
 
+@pytest.mark.parametrize("form", ["clean", "tabs", "decimal commas"])
+def test_missing_cells_side_by_side_and_at_the_ends_of_lines(read, form):
+    rows = ",,7\n7,NA,NA\n,7,\n".replace(",", SAME[form][1])
+    gaps = [[np.nan, np.nan, 7], [7, np.nan, np.nan], [np.nan, 7, np.nan]]
+    assert_holds(read(SAME[form] + rows)[0], np.vstack([VALUES, gaps]))
+
+
 def test_a_likely_code_for_missing_is_pointed_out(read):
     table, notes = read(CLEAN + "1,-999,2\n")
     assert_holds(table, np.vstack([VALUES, [1, -999, 2]]))

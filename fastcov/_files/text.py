@@ -85,14 +85,35 @@ def _blocks(
     width, above = len(layout.names), layout.sample[0].line - 1
     # Naming every column, unlike `usecols`, makes the parser refuse a row of another length.
     record = np.dtype([(f"f{place}", float if place in places else "U1") for place in range(width)])
+    seen = {row.cells[place] for row in layout.sample for place in places}
+    markers = {"", "NA", *filter(spelling.is_missing, seen)} - ({""} if delimiter == " " else set())
+
+    def parsed(lines: list[str]) -> np.ndarray | None:
+        if (values := _plain_values(lines, delimiter, record, spelling, places)) is not None:
+            return values
+        values = _plain_values(_with_nan(lines, delimiter, markers), delimiter, record, spelling, places)
+        # Only the slower reader can tell an empty row from a row of missing cells.
+        return None if values is None or np.isnan(values).all(1).any() else values
+
     with _opened(path, above) as stream:
         while lines := list(itertools.islice(stream, rows_in(CELLS_IN_BLOCK, width))):
-            if (values := _plain_values(lines, delimiter, record, spelling, places)) is not None:
+            if (values := parsed(lines)) is not None:
                 yield Block(range(above + 1, above + 1 + len(lines)), values)
             else:
                 rows = _rows(_with_open_cell(lines, stream, delimiter), delimiter, above)
                 yield layout.block(filled_rows(rows), places, spelling)
             above += len(lines)
+
+
+def _with_nan(lines: list[str], delimiter: str, markers: set[str]) -> list[str]:
+    """The lines with "nan", which the C parser knows, in place of these cells."""
+    text = "\n" + "".join(lines).removesuffix("\n") + "\n"
+    # Twice between delimiters, since neighbouring cells share one.
+    surroundings = [(delimiter, delimiter)] * 2 + [("\n", delimiter), (delimiter, "\n")]
+    for marker in filter(text.__contains__, markers):
+        for before, after in surroundings:
+            text = text.replace(before + marker + after, f"{before}nan{after}")
+    return text[1:-1].split("\n")
 
 
 def _with_open_cell(lines: list[str], stream: TextIO, delimiter: str) -> list[str]:
@@ -117,7 +138,7 @@ def _plain_values(
     """None unless each line is one row, whose chosen cells are all plain numbers."""
     if lines[-1].count('"') % 2 or not lines[0].strip() or (delimiter == spelling.decimal):
         return None
-    text = lines if spelling.decimal == "." else spelling.with_points("".join(lines)).split("\n")
+    text = lines if spelling.decimal == "." else spelling.with_points("\0".join(lines)).split("\0")
     try:
         table = np.loadtxt(
             text, record, comments=None, delimiter=delimiter.strip(" ") or None, quotechar='"', ndmin=1

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numba
 import numpy as np
 
 import fastcov as fc
@@ -45,6 +46,8 @@ def calls() -> Iterator[tuple[str, Callable[..., Any]]]:
 
     # The other samplers have one kernel for every d.
     rows = rng.standard_normal((60, 3))
+    custom = fc.CustomPrior(numba.njit(_exponential_variances))
+    yield "importance, CustomPrior", functools.partial(fc.importance, rows, custom, draws=20_000, rng=0)
     tables = {
         "complete rows": rows,
         "a batch": rows.reshape(2, -1, 3),
@@ -56,13 +59,18 @@ def calls() -> Iterator[tuple[str, Callable[..., Any]]]:
             yield f"fit, {type(each).__name__}, {kind}", functools.partial(_summarised, run)
 
 
+def _exponential_variances(covariance: np.ndarray) -> float:
+    return -np.trace(covariance)
+
+
 def _draw_and_evaluate(distribution: fc.InverseWishart, size: int, workers: int | None) -> None:
     distribution.logpdf(distribution.rvs(1 if workers == 1 else size, rng=0, workers=workers))
 
 
 def _closed_forms(rows: np.ndarray, prior: fc.InverseWishart, workers: int | None) -> None:
-    fc.mle(rows)
-    fc.empirical_bayes(rows).mean()
+    cells = _FLOATS_FOR_THREADS // 16 if workers == 1 else 4 * _FLOATS_FOR_THREADS
+    fc.mle(np.tile(rows, (cells // rows.size + 1, 1)))  # only long tables go through a kernel
+    fc.empirical_bayes(rows if workers == 1 else np.tile(rows, (64, 1, 1))).mean()
     fc.conjugate(rows, prior).predict(2, rng=0)
 
 

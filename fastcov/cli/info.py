@@ -30,7 +30,7 @@ def add_to(commands: Any) -> None:
         epilog="example:\n  python -m fastcov info --compile",
     )
     parser.set_defaults(run=_run)
-    parser.add_argument("--compile", action="store_true", help="first compile every kernel; takes minutes")
+    parser.add_argument("--compile", action="store_true", help="first compile every kernel; it is slow")
 
 
 def _run(arguments: argparse.Namespace) -> None:
