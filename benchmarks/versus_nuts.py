@@ -47,7 +47,11 @@ def by_nuts(scatter, draws):
     sample = jax.vmap(jax.vmap(kernel.postprocess_fn((), {})))(positions)
     factors = np.asarray(sample["sds"][..., None] * sample["correlation"])
     matrices, axes = factors @ factors.mT, {"chain_axis": 0, "draw_axis": 1}
-    return matrices.mean((0, 1)), array_stats.mcse(matrices, **axes), array_stats.ess(matrices, **axes).min() / seconds
+    return (
+        matrices.mean((0, 1)),
+        array_stats.mcse(matrices, **axes),
+        array_stats.ess(matrices, **axes).min() / seconds,
+    )
 
 
 def by_fastcov(scatter):
@@ -68,4 +72,7 @@ if __name__ == "__main__":
         mean, error, rate, kind = by_fastcov(X.T @ X)
         their_mean, their_error, their_rate = by_nuts(X.T @ X, draws)
         z = np.abs((mean - their_mean) / np.hypot(error, their_error)).max()
-        print(f"| {d} | {rate:,.0f} | {their_rate:,.0f} | {rate / their_rate:.0f}x | {z:.1f} | {kind} |", flush=True)
+        print(
+            f"| {d} | {rate:,.0f} | {their_rate:,.0f} | {rate / their_rate:.0f}x | {z:.1f} | {kind} |",
+            flush=True,
+        )

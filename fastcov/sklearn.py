@@ -56,9 +56,13 @@ class BayesianCovariance(EmpiricalCovariance):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit to rows of shape (n, d). `y` is ignored."""
         fewest = 1 if self.assume_centered else 2
-        rows = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", ensure_min_samples=fewest)
+        rows = validate_data(
+            self, X, dtype=np.float64, ensure_all_finite="allow-nan", ensure_min_samples=fewest
+        )
         seed = check_random_state(self.random_state).randint(2**31, size=4)
-        data = X if hasattr(self, "feature_names_in_") or np.ma.isMaskedArray(X) else rows  # with names and masks
+        data = (
+            X if hasattr(self, "feature_names_in_") or np.ma.isMaskedArray(X) else rows
+        )  # with names and masks
         self.posterior_ = fit(data, self.prior, assume_centered=self.assume_centered, rng=seed)
         self.location_, self.covariance_ = self.posterior_.location, self.posterior_.mean()
         self.precision_ = inverse(self.covariance_) if self.store_precision else None

@@ -118,13 +118,17 @@ def replicate(name, make_truth, d, n, rng):
 def main(suite, effort):
     dimensions, ratios, truths = SUITES[suite]
     cells = defaultdict(list)
-    print(f"{'truth':<20}{'d':>4}{'n':>5}{'sets':>6}{'sd':>7}{'corr':>7}{'partial':>8}{'mean':>7}{'Bayes':>7}")
+    print(
+        f"{'truth':<20}{'d':>4}{'n':>5}{'sets':>6}{'sd':>7}{'corr':>7}{'partial':>8}{'mean':>7}{'Bayes':>7}"
+    )
     for number, (name, make_truth) in enumerate(truths.items()):
         for d in dimensions:
             for n in (max(2, int(np.ceil(ratio * d))) for ratio in ratios):
                 rng, sets = np.random.default_rng([number, d, n]), max(2, round(effort * 200 / d**1.2))
                 means = np.mean([replicate(name, make_truth, d, n, rng) for _ in range(sets)], 0)
-                cells[name].append([*means[:3], *(means[3:5] / means[5] if means[5] < np.inf else [np.nan] * 2)])
+                cells[name].append(
+                    [*means[:3], *(means[3:5] / means[5] if means[5] < np.inf else [np.nan] * 2)]
+                )
                 figures = "{:7.3f}{:7.3f}{:8.3f}{:7.2f}{:7.2f}".format(*cells[name][-1])
                 print(f"{name:<20}{d:>4}{n:>5}{sets:>6}{figures}", flush=True)
     print("\nmean coverage (worst cell), and geometric mean loss ratios where Ledoit-Wolf's loss is finite")

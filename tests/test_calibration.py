@@ -81,8 +81,8 @@ def test_gibbs(d):
 def factor_shrinkage_draws(d, size, rng):
     """From the prior as docs/default-prior.md states it, at s = 1."""
     share, rank = rng.uniform(0, 0.9, size), min(8, d - 1)
-    df = d + 1 + d * share / (1 - share)
-    taus = rng.lognormal(-0.3 - np.log(d) / 2 - np.arange(rank) / 4, 1.25, (size, 1, rank))
+    df = d + 1 + 0.6 * d * d * share / (1 - share)
+    taus = rng.lognormal(-0.5 - np.log(d) / 2 - np.arange(rank) / 4, 1, (size, 1, rank))
     loadings = taus * rng.normal(size=(size, d, rank))
     return fc.InverseWishart(df, df[:, None, None] * (np.eye(d) + loadings @ loadings.mT)).rvs(rng=rng)
 

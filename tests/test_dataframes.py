@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from helpers import P, random_rows
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
 import fastcov as fc
 
@@ -61,6 +62,7 @@ def test_labels_in_another_order_are_refused():
     for method in (
         lambda: fc.empirical_bayes(frame, target=flipped.cov()),
         lambda: fc.fit(frame, fc.InverseWishart(5, flipped.cov())),
+        lambda: fc.fit(frame, fc.LKJ(1, stats.expon(scale=flipped.std()))),
         lambda: fc.gibbs(frame, fc.HuangWand(2, flipped.std())),
     ):
         with pytest.raises(ValueError, match="put it in their order"):

@@ -78,7 +78,7 @@ def variates(df, block=0, size=2**21):
 @pytest.mark.parametrize("df", [0, 0.03, 0.7, 1.999, 2, 2.6, 7.3, 150, 1e9])
 def test_variates_are_right_in_the_body_and_the_tails(df):
     sample, distribution = variates(df), stats.chi(df) if df else stats.norm()
-    assert_distributed(sample[: 2**18].clip(1e-150 if df else None), distribution)
+    assert_distributed(sample[: 2**18].clip(1e-150 if df else -np.inf), distribution)
     for tail in 1e-2, 1e-4:
         counts = (sample < distribution.ppf(tail)).sum(), (sample > distribution.isf(tail)).sum()
         assert_within_error(counts, tail * sample.size, np.sqrt(tail * sample.size))

@@ -195,7 +195,10 @@ def test_a_bad_item_is_named_by_its_index(name):
 
 def test_one_short_item_blanks_only_its_own_moments():
     post = fc.conjugate(fc.Scatter([P, P], [50, 2]), fc.IndependenceJeffreys())
-    assert np.isnan(post.summary(of="sd").sections[0].values[..., 0]).tolist() == [[False, False], [True, True]]
+    assert np.isnan(post.summary(of="sd").sections[0].values[..., 0]).tolist() == [
+        [False, False],
+        [True, True],
+    ]
 
 
 def test_a_prior_that_is_lost_in_rounding_is_refused():

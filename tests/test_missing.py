@@ -58,6 +58,29 @@ def test_pairwise_estimates_would_not_be_positive_definite():
     assert np.linalg.eigvalsh(fc.fit(X, rng=0).mean())[0] > 0
 
 
+def test_em_leaves_a_saddle_point():
+    """Murray's data, whose maxima are [[8, 4], [4, 8]] / 3 and its mirror image."""
+    X = [[1, 1], [1, -1], [-1, 1], [-1, -1], *[[2, np.nan], [-2, np.nan], [np.nan, 2], [np.nan, -2]] * 2]
+    assert_allclose(np.abs(fc.mle(X)), np.array([[8, 4], [4, 8]]) / 3, rtol=1e-7)
+
+
+def test_em_converges_on_nearly_collinear_columns():
+    X = with_gaps(200, 4, 0)
+    X[:, 3] = X[:, 0] + X[:, 1] + 1e-5 * np.random.default_rng(0).normal(size=200)
+    X[np.random.default_rng(1).random(X.shape) < 0.2] = np.nan
+    assert np.linalg.inv(fc.mle(X))[3, 3] == pytest.approx(1e10, rel=0.6)
+
+
+def test_copies_are_found_without_complete_rows():
+    X = random_rows(60, 11)[:, [*range(11), 0]]
+    X[np.random.default_rng(1).random(X.shape) < 0.2] = np.nan
+    for method in fc.fit, fc.gibbs:
+        with pytest.raises(
+            ValueError, match=r"columns 0, 11 of the data are collinear.*fit\(data, InverseWishart"
+        ):
+            method(X)
+
+
 def monotone_draws(X, size, rng):
     """With gaps in the second column only, the independence Jeffreys posterior factorises (Anderson 1957)."""
     x, y = X[~np.isnan(X[:, 1])].T

@@ -1,6 +1,8 @@
 """LKJ, Huang-Wand and custom priors: their densities and draws, and fit under them."""
 
+import itertools
 import pickle
+import signal
 import sys
 
 import numba
@@ -107,6 +109,69 @@ def test_a_prior_far_from_the_data(unit, sd):
     assert_within_error(post.mean(), chains.mean(), np.hypot(post.mcse, chains.mcse))
 
 
+def by_quadrature(S, n, sd):
+    """The mean correlation under LKJ(1) at d = 2, and the chance that it is positive."""
+    a, b, r = np.meshgrid(*[np.geomspace(3e-3, 20, 170)] * 2, np.tanh(np.linspace(-7, 7, 200)), sparse=True)
+    misfit = (S[0, 0] / a**2 - 2 * r * S[0, 1] / a / b + S[1, 1] / b**2) / (1 - r**2)
+    log_weights = (
+        sd.logpdf(a) + sd.logpdf(b) + (1 - n) * np.log(a * b) + (1 - n / 2) * np.log(1 - r**2) - misfit / 2
+    )
+    weights = np.exp(log_weights - log_weights.max()).sum((0, 1))
+    return np.average(r.ravel(), weights=weights), weights[r.ravel() > 0].sum() / weights.sum()
+
+
+@pytest.mark.parametrize("sd", [stats.invgamma(3), stats.lognorm(0.5)], ids=lambda sd: sd.dist.name)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_prior_above_the_data_has_a_mode_for_each_sign(sd, seed):
+    S = 20e-4 * np.array([[1, 0.02], [0.02, 1]])
+    post, (mean, share) = fc.fit(fc.Scatter(S, 19), fc.LKJ(1, sd), rng=seed), by_quadrature(S, 19, sd)
+    assert 0.5 < share < 0.7
+    assert_within_error(post.mean("correlation")[0, 1], mean, 1 / np.sqrt(np.min(post.ess)))
+
+
+def test_importance_refuses_to_sample_one_mode_of_two():
+    with pytest.raises(RuntimeError, match="modes with correlations of opposite signs"):
+        fc.importance(fc.Scatter(20e-4 * np.eye(2), 19), fc.LKJ(1, stats.invgamma(3)), rng=0)
+
+
+@pytest.mark.parametrize(("noise", "share_missing"), [(1e-2, 0), (1e-4, 0), (1e-3, 0.1)])
+@pytest.mark.parametrize("d", [4, 10])
+def test_the_default_prior_finds_a_thin_direction(d, noise, share_missing):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, d))
+    X[:, -1] = X[:, :3].sum(1) + noise * X[:, -1]
+    X[rng.random(X.shape) < share_missing] = np.nan
+    low, high = fc.fit(X, rng=0).interval(0.99, "precision")
+    assert 0.7 < low[-1, -1] * noise**2 < high[-1, -1] * noise**2 < 1.3
+
+
+def test_a_constraint_that_the_data_lean_against():
+    prior = fc.CustomPrior(
+        lambda x: np.where((x > 0).all((1, 2)), -3 * np.linalg.slogdet(x)[1], -np.inf), vectorized=True
+    )
+    for scatter in np.array([[50, -10], [-10, 50]]), 50 * np.eye(5):
+        assert (fc.fit(fc.Scatter(scatter, 50), prior, rng=0).interval()[0] > 0).all()
+
+
+def test_a_custom_prior_may_leave_no_mean():
+    with pytest.raises(ValueError, match=r"exists only for posterior df > d \+ 1 = 3, and df is 3"):
+        fc.fit(
+            fc.Scatter(P, 3), fc.CustomPrior(lambda x: -1.5 * np.linalg.slogdet(x)[1], vectorized=True), rng=0
+        ).mean()
+
+
+def test_ctrl_c_inside_a_python_prior_is_not_swallowed():
+    def logpdf(x):
+        if len(x) <= 8 and next(calls) == 50:
+            signal.raise_signal(signal.SIGINT)
+        return -x[:, 0, 0] - x[:, 1, 1]
+
+    calls = itertools.count()
+    with pytest.raises(KeyboardInterrupt):
+        run_chains(random_rows(9, 2), fc.CustomPrior(logpdf, vectorized=True), 0)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
 def test_no_rows_leave_the_prior():
     post = fc.fit(np.empty((0, 3)), fc.LKJ(2, stats.lognorm(0.3, scale=5)), rng=0)
     assert_within_error(post.mean(), 25 * np.exp(2 * 0.3**2) * np.eye(3), post.mcse)
@@ -152,7 +217,7 @@ def test_a_failing_prior_stops_the_fit(compile_it, logpdf, message, monkeypatch)
     with pytest.raises(ValueError, match=message):
         fc.fit(data, prior, rng=0)
     # So that the chains themselves meet the fault, and not the work before them.
-    monkeypatch.setattr(prior, "logpdf", lambda x: np.zeros(len(x)))
+    monkeypatch.setattr(prior, "logpdf", lambda x: np.zeros(x.shape[:-2]))
     with pytest.raises(ValueError, match=message):
         run_chains(data, prior, 0)
 
@@ -179,8 +244,8 @@ def test_the_default_prior_in_one_column_matches_quadrature():
     """It also tests the cut-off, which the calibration test leaves out."""
     n, rng = 5, np.random.default_rng(0)
     share, log_s = rng.uniform(0, 0.9, 2_000_000), rng.uniform(-4, 3, 2_000_000)
-    df, square = 2 + share / (1 - share), np.exp(2 * log_s)
-    weights = stats.f.pdf(1 / square, n, df) / square * (1 + square / (1 + 12 / n**1.3) ** 2) ** -4
+    df, square = 2 + 0.6 * share / (1 - share), np.exp(2 * log_s)
+    weights = stats.f.pdf(1 / square, n, df) / square * (1 + square / (1 + 14 / n**1.5) ** 2) ** -5
     post = fc.fit(fc.Scatter([[9.0 * n]], n), rng=0)
     assert_within_error(
         post.mean(), 9 * np.average((df * square + n) / (df + n - 2), weights=weights), 1.05 * post.mcse

@@ -37,9 +37,15 @@ def test_attributes_and_methods():
 def test_it_lets_discriminant_analysis_work_with_few_rows():
     rng, d = np.random.default_rng(0), 20
     labels = np.arange(2024) % 2
-    X = rng.normal(size=(labels.size, d)) + 2 * rng.normal(size=(labels.size, 1)) + labels[:, None] * np.cos(np.arange(d))
+    X = (
+        rng.normal(size=(labels.size, d))
+        + 2 * rng.normal(size=(labels.size, 1))
+        + labels[:, None] * np.cos(np.arange(d))
+    )
     plain, bayesian = (
-        LinearDiscriminantAnalysis("lsqr", covariance_estimator=estimator).fit(X[:24], labels[:24]).score(X[24:], labels[24:])
+        LinearDiscriminantAnalysis("lsqr", covariance_estimator=estimator)
+        .fit(X[:24], labels[:24])
+        .score(X[24:], labels[24:])
         for estimator in (None, BayesianCovariance(random_state=0))
     )
     assert bayesian > max(0.8, plain + 0.05)

@@ -44,7 +44,13 @@ def test_imports_point_down_the_layers():
     assert ("inference", "_kernels") in found
     assert not {(user, used) for user, used in found if RANK[used] > RANK[user]}
     assert not {used for user, used in found if user == "reference"}
-    assert {used for user, used in found if user == "study"} <= {"__init__", "study", "plot", "lowdim", "_extras"}
+    assert {used for user, used in found if user == "study"} <= {
+        "__init__",
+        "study",
+        "plot",
+        "lowdim",
+        "_extras",
+    }
 
 
 def test_importing_loads_no_optional_library_and_compiles_nothing():

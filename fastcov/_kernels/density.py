@@ -9,7 +9,7 @@ from .compilation import BlockKernel, as_written, subroutine
 from .elementary import log
 from .memory import Grid, grid_of, new_arena, release, zeros
 from .simd import LANES, Mask, absolute, fma, sqrt, where, zero_lanes
-from .transfer import load, store
+from .transfer import entry_places, load, load_matrices, store
 from .triangular import cholesky, multiply, row_norm_squared, solve, square
 
 _WIDTH = LANES  # bound for each kernel
@@ -46,8 +46,9 @@ def _log_densities(
     point, root, factor = square(arena, d, zero), square(arena, d, zero), square(arena, d, zero)
     identity, inverse_root, product = square(arena, d, zero), square(arena, d, zero), square(arena, d, zero)
     term, result, sizes = zeros(arena, 1, 2, zero), zeros(arena, 1, 1, zero), zeros(arena, 1, d, zero)
+    places = entry_places(arena, point, d, False)
     for start in range(first * _WIDTH, last * _WIDTH, _WIDTH):
-        load(grid_of(points), start, 1, d, point)
+        load_matrices(grid_of(points), start, d, places, point)
         if terms.shape[0] > 1 or start == first * _WIDTH:
             load(grid_of(terms), start, 1, 2, term)
             load(grid_of(factors), start, 1, d, factor)

@@ -211,12 +211,12 @@ def store_strip(typing: Any, grid: Any, row: Any, column: Any, strip: Any) -> An
     return types.void(grid, types.intp, types.intp, strip), generate
 
 
-def _interleave(builder: Any, vectors: list[Any]) -> list[Any]:
-    """Reorder 2^k vectors so that they hold lane 0 of each, then lane 1 of each, and so on."""
+def _interleave(builder: Any, vectors: list[Any], rounds: int) -> list[Any]:
+    """Perfect shuffles. On 2^k vectors, k rounds put lane 0 of each first, and 3 more undo that."""
     low = [lane // 2 + LANES * (lane % 2) for lane in range(LANES)]
     high = [pick + LANES // 2 for pick in low]
     half = len(vectors) // 2
-    for _ in range(half.bit_length()):
+    for _ in range(rounds if half else 0):
         pairs = zip(vectors[:half], vectors[half:], strict=True)
         vectors = [shuffle(builder, a, b, picks) for a, b in pairs for picks in (low, high)]
     return vectors
@@ -228,8 +228,24 @@ def store_across_rows(typing: Any, out: Any, row: Any, column: Any, vectors: Any
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         rows_per_vector = LANES // len(vectors)
-        for k, vector in enumerate(_interleave(builder, cgutils.unpack_tuple(builder, values[3]))):
+        for k, vector in enumerate(
+            _interleave(builder, cgutils.unpack_tuple(builder, values[3]), len(vectors).bit_length() - 1)
+        ):
             index = [builder.add(values[1], cgutils.intp_t(k * rows_per_vector)), values[2]]
             builder.store(vector, _floats_at(context, builder, out, values[0], index, LANES), align=8)
 
     return types.void(out, types.intp, types.intp, vectors), generate
+
+
+@intrinsic(prefer_literal=True)
+def load_across_rows(typing: Any, source: Any, row: Any, column: Any, count: Any) -> Any:
+    """The reverse of `store_across_rows`, for a count of vectors that is known at compile time."""
+    result = types.UniTuple(Vector(types.float64, LANES), count.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rows = (builder.add(values[1], cgutils.intp_t(k)) for k in range(0, LANES, LANES // len(result)))
+        pointers = (_floats_at(context, builder, source, values[0], [row, values[2]], LANES) for row in rows)
+        vectors = _interleave(builder, [builder.load(pointer, align=8) for pointer in pointers], 3)
+        return context.make_tuple(builder, result, vectors)
+
+    return result(source, types.intp, types.intp, count), generate

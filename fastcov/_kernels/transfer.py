@@ -1,7 +1,18 @@
 """Copies between the callers' stacks of matrices and the kernels' padded, side-by-side ones."""
 
 from .compilation import as_written, inline, subroutine
-from .memory import Arena, Grid, copy, lanes_in, part, prefetch, seen_as, store_across_rows, zeros
+from .memory import (
+    Arena,
+    Grid,
+    copy,
+    lanes_in,
+    load_across_rows,
+    part,
+    prefetch,
+    seen_as,
+    store_across_rows,
+    zeros,
+)
 from .simd import LANES, Real, from_bits, to_bits, zero_lanes
 
 
@@ -18,6 +29,25 @@ def load(source: Grid, first: int, repeats: int, d: int, out: Grid) -> None:
         repeat += 1
         if repeat == repeats:
             item, repeat = (item + 1 if item + 1 < source.rows else 0), 0
+
+
+@subroutine
+def load_matrices(source: Grid, first: int, d: int, places: Grid, out: Grid) -> None:
+    """As `load` without repeats, but whole vectors at a time where it can. Those come transposed."""
+    as_written()
+    vectors = seen_as(out, zero_lanes(LANES))
+    if lanes_in(out) != LANES or first + LANES > source.rows or d == 1:
+        load(source, first, 1, d, out)
+    elif d == 2:
+        vectors[0, 0], vectors[1, 0], vectors[0, 1], vectors[1, 1] = load_across_rows(source, first, 0, 4)
+    else:
+        for start in range(0, d * d, LANES):
+            k = min(start, d * d - LANES)
+            for line in range(LANES):
+                prefetch(source, (first + LANES) * d * d + (start + line) * LANES)
+            entries = load_across_rows(source, first, k, LANES)
+            for step in range(LANES):
+                vectors[to_bits(places[k + step])] = entries[step]
 
 
 @inline

@@ -2,20 +2,23 @@
 
 import math
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from .. import _checks as checks
 from .._kernels.bartlett import nanoseconds_per_draw
 from .._kernels.chains.custom import has_run_off
 from .._kernels.chains.driver import chain_kernel
 from .._kernels.simd import LANES
-from .._linalg import outer
+from .._linalg import diagonal, outer
 from .._runtime.memory import allocate, kernel_input
 from .._runtime.progress import Progress
 from .._runtime.seeds import new_key
 from .._runtime.threads import batches, run_blocks, thread_count
 from ..posterior import ChainPosterior
+from ..posterior.diagnostics import SplitChains, split
 from ..priors import CustomPrior, NormalInverseWishart, Prior
 from ..priors.custom import Callback
 from .likelihood import Likelihood
@@ -24,6 +27,7 @@ from .regression import RUNAWAY
 
 _FIRST_STEP_SIZE = 0.2
 _SECONDS_IN_BATCH = 0.05
+_MOST_MONITORED_PAIRS = 500
 
 
 def run_model(
@@ -39,76 +43,85 @@ def run_model(
 ) -> ChainPosterior:
     d, batch = likelihood.dim, likelihood.n.shape
     sets, (chains, size) = math.prod(batch), model.starts.shape[-2:]
-    blocks = range(sets * chains // LANES)
-    matrices = allocate(
-        (*batch, chains, draws, d, d), "use empirical_bayes, or fit fewer data sets at a time"
+    blocks = sets * chains // LANES
+    matrices = allocate((*batch, chains, draws, d, d), "use empirical_bayes, or fewer data sets at a time")
+    pivots, centres = (
+        np.empty((sets * chains, draws, d)),
+        np.empty((chains, draws if likelihood.gaps else 0, d)),
     )
-    centres = np.empty((sets * chains, draws if likelihood.gaps else 0, d))
-    positions = model.starts.reshape(-1, LANES, size).mT.copy()
-    curvatures = np.ones((len(blocks), size + 1, LANES))
+    positions, curvatures = (
+        model.starts.reshape(-1, LANES, size).mT.copy(),
+        np.ones((blocks, size + 1, LANES)),
+    )
     curvatures[:, -1] = math.log(_FIRST_STEP_SIZE)
     gaps, first_centre = _gap_arguments(likelihood, prior, model.units)
-    moments = np.empty((sets, chains // LANES, d + 1, d, LANES))
     scatter = likelihood.scatter / outer(model.units) if model.scatter is None else model.scatter
-    moments[:, :, :d] = scatter.reshape(sets, 1, d, d, 1)
-    moments[:, :, d] = first_centre[:, None]
-    faults = np.zeros((len(blocks), d, d))
+    moments = np.empty((sets, chains // LANES, d + 1, d, LANES))
+    moments[:, :, :d], moments[:, :, d] = scatter.reshape(sets, 1, d, d, 1), first_centre[:, None]
 
-    callback = Callback(prior) if isinstance(prior, CustomPrior) else None
+    callback = Callback(prior if isinstance(prior, CustomPrior) else None, blocks, d)
+    tables = [kernel_input(np.reshape(t, (sets, -1))) for t in (model.numbers, model.constants, model.units)]
+    settings = warmup, thin, model.leapfrog_steps, model.acceptance, model.rank, callback.address
+    states = positions, curvatures, moments.reshape(blocks, -1), callback.faults
+    outputs = pivots, centres, matrices.reshape(-1, draws, d, d)
+    arguments = *settings, likelihood.n.flatten(), *tables, *gaps, *states, *outputs
+    kernel, key = chain_kernel(model.steps_of, likelihood.gaps is not None), new_key(rng)
     threads = prior._threads(workers) if isinstance(prior, CustomPrior) else thread_count(workers)
-    settings = (
-        warmup,
-        thin,
-        model.leapfrog_steps,
-        model.acceptance,
-        model.rank,
-        callback.address if callback else 0,
-    )
-    tables = [
-        kernel_input(np.reshape(table, (sets, -1))) for table in (model.numbers, model.constants, model.units)
-    ]
-    states = positions, curvatures, moments.reshape(len(blocks), -1), faults
-    fixed = (
-        *settings,
-        likelihood.n.flatten(),
-        *tables,
-        *gaps,
-        *states,
-        centres,
-        matrices.reshape(-1, draws, d, d),
-    )
-    kernel, key, total = (
-        chain_kernel(model.steps_of, likelihood.gaps is not None),
-        new_key(rng),
-        warmup + draws * thin,
-    )
-    cost, cores = (
-        LANES * (200 + 2 * model.leapfrog_steps * nanoseconds_per_draw(d)),
-        min(threads, thread_count(None)),
-    )
-    with Progress(len(blocks) * total, progress) as bar:
-        for group in batches(blocks, cost * total / cores, cores):
-            # A user's prior or many gaps may cost anything, so batches are sized by the clock.
-            start, length = 0, 1 if callback or likelihood.gaps else math.ceil(_SECONDS_IN_BATCH * 1e9 / cost)
-            while start < total:
-                stop, began = min(total, start + length), time.perf_counter()
-                run_blocks(
-                    kernel, group, (key, start, stop, *fixed), threads, max(cost * (stop - start), 1e5)
-                )
-                if callback:
-                    callback.raise_any_fault(faults)
-                bar.advance(len(group) * (stop - start))
-                start, length = (
-                    stop,
-                    math.ceil(length * min(8, _SECONDS_IN_BATCH / (time.perf_counter() - began))),
-                )
-    if callback and has_run_off(positions, d):
+    cost = LANES * (200 + 2 * model.leapfrog_steps * nanoseconds_per_draw(d))
+    total, cores = warmup + draws * thin, min(threads, thread_count(None))
+    with Progress(blocks * total, progress) as bar:
+        for group in batches(range(blocks), cost * total / cores, cores):
+            for span in _timed_spans(
+                total, 1 if callback.address or likelihood.gaps else 1e9 * _SECONDS_IN_BATCH / cost
+            ):
+                with callback:
+                    run_blocks(
+                        kernel,
+                        group,
+                        (key, span.start, span.stop, *arguments),
+                        threads,
+                        max(cost * len(span), 1e5),
+                    )
+                bar.advance(len(group) * len(span))
+
+    if callback.address and has_run_off(positions, d):
         raise ValueError(RUNAWAY)
+    refuse_breakdown(~(pivots > 0).reshape(*batch, -1).all(-1))
     model.starts[...] = positions.mT.reshape(model.starts.shape)
     sampler = "Data augmentation" if likelihood.gaps else "Hamiltonian Monte Carlo"
-    method = f"{sampler}, {type(prior).__name__} prior"
+    method, monitored = f"{sampler}, {type(prior).__name__} prior", _monitored(matrices, pivots, model.units)
     means = centres * model.units + likelihood.gaps.origin if likelihood.gaps else None
-    return ChainPosterior(likelihood.observed, method, model.tails, model.units, matrices, means)
+    return ChainPosterior(likelihood.observed, method, model.tails, model.units, matrices, monitored, means)
+
+
+def refuse_breakdown(has_failed: np.ndarray | np.bool_) -> None:
+    if has_failed.any():
+        raise ValueError(
+            f"a chain{checks.batch_item(checks.first_index(has_failed))} reached a matrix that is singular "
+            "to rounding: some of the columns are collinear or nearly so, or the prior's scale is far too "
+            "small"
+        )
+
+
+def _timed_spans(total: int, length: float) -> Iterator[range]:
+    """A user's prior or many gaps may cost anything, so each span is sized by how long the last one took."""
+    start = 0
+    while start < total:
+        span, began = range(start, min(total, start + math.ceil(length))), time.perf_counter()
+        yield span
+        start, length = span.stop, len(span) * min(8, _SECONDS_IN_BATCH / (time.perf_counter() - began))
+
+
+def _monitored(draws: np.ndarray, pivots: np.ndarray, units: np.ndarray) -> SplitChains:
+    """Log sds, correlations from all over the matrix, and the log pivots, which show thin directions."""
+    rows, columns = np.triu_indices(draws.shape[-1], 1)
+    chosen = np.linspace(0, rows.size - 1, min(rows.size, _MOST_MONITORED_PAIRS)).astype(int)
+    rows, columns = rows[chosen], columns[chosen]
+    with np.errstate(all="ignore"):  # a chain that overflowed fails the check
+        sds = np.sqrt(diagonal(draws))
+        correlations = draws[..., rows, columns] / sds[..., rows] / sds[..., columns]
+        series = [np.log(sds / units[..., None, None, :]), np.log(pivots).reshape(sds.shape), correlations]
+        return SplitChains(split(np.moveaxis(np.concatenate(series, -1), -1, -3)))
 
 
 def _gap_arguments(

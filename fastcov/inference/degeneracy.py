@@ -14,7 +14,6 @@ from .likelihood import Likelihood, likelihood_of
 # An eigenvalue of the correlation matrix this far below the largest is rounding error.
 _RANK_TOLERANCE = 1e-13
 _NAMES_SHOWN = 8
-_PROPER_PRIOR = "use conjugate(data, InverseWishart(df, scale))"
 
 
 class Deficiency(NamedTuple):
@@ -31,6 +30,10 @@ def _listed(likelihood: Likelihood, columns: np.ndarray) -> str:
     return ", ".join(labels) + (
         f" and {columns.size - _NAMES_SHOWN} more" if columns.size > _NAMES_SHOWN else ""
     )
+
+
+def _proper_prior(likelihood: Likelihood) -> str:
+    return f"use {'fit' if likelihood.gaps else 'conjugate'}(data, InverseWishart(df, scale))"
 
 
 def require_rows(likelihood: Likelihood, more_than: float, method: str, advice: str) -> None:
@@ -51,9 +54,9 @@ def refuse_constant_columns(likelihood: Likelihood, method: str) -> None:
         columns = np.flatnonzero(is_constant[item])
         subject = "column" if columns.size == 1 else "each of columns"
         raise ValueError(
-            f"{subject} {_listed(likelihood, columns)} of the data"
-            f"{checks.batch_item(item)} is constant, and {method} cannot estimate a variance of zero; "
-            f"drop it, or {_PROPER_PRIOR}"
+            f"{subject} {_listed(likelihood, columns)} of the data{checks.batch_item(item)} is "
+            f"constant{' or has one value' if likelihood.gaps else ''}, and {method} cannot estimate a "
+            f"variance of zero; drop it, or {_proper_prior(likelihood)}"
         )
 
 
@@ -76,7 +79,7 @@ def collinear_error(
     return ValueError(
         f"columns {_listed(likelihood, columns)} of the data{checks.batch_item(item)} are collinear "
         "(one duplicates or is a linear combination of others), so the scatter matrix is singular and "
-        f"{consequence}; drop the redundant columns, or {_PROPER_PRIOR}"
+        f"{consequence}; drop the redundant columns, or {_proper_prior(likelihood)}"
     )
 
 
@@ -116,11 +119,12 @@ def require_proper_posterior(likelihood: Likelihood, weight: float, method: str)
 
 def _refuse_collinear_incomplete(likelihood: Likelihood, gaps: Incomplete, method: str) -> None:
     """A relation among the complete rows counts if it also holds in every other row that has its columns."""
-    columns = np.arange(likelihood.dim)
-    for _ in range(2):
-        part = likelihood_of(gaps.complete_on(columns), False)
-        deficiency = next(deficiencies(part), None) if part.n > columns.size else None
-        if deficiency is None:
-            return
-        columns = columns[deficiency.columns]
-    raise collinear_error(likelihood, (), columns, f"{method} has no usable posterior")
+    for columns in np.arange(likelihood.dim), gaps.closest_pair():  # a pair has far more complete rows
+        for is_confirmation in False, True:
+            part = likelihood_of(gaps.complete_on(columns), False)
+            deficiency = next(deficiencies(part), None) if part.n > likelihood.dim else None
+            if deficiency is None:
+                break
+            columns = columns[deficiency.columns]
+            if is_confirmation:
+                raise collinear_error(likelihood, (), columns, f"{method} has no usable posterior")

@@ -15,7 +15,7 @@ from .._runtime.threads import batches, run_blocks, thread_count
 from ..posterior import ChainPosterior, GibbsPosterior
 from ..priors import HuangWand
 from ..scatter import Data
-from .chains import run_model
+from .chains import refuse_breakdown, run_model
 from .huang_wand import hierarchy_of
 from .likelihood import Likelihood, check_prior, likelihood_of
 from .models import model_of
@@ -121,12 +121,7 @@ def run_gibbs(
                 )
                 run_blocks(kernel, group, arguments, threads, cost * len(span))
                 bar.advance(len(group) * len(span))
-    if (has_failed := ~(states[..., :d] > 0).all((-2, -1))).any():
-        raise ValueError(
-            f"a chain{checks.batch_item(checks.first_index(has_failed))} reached a matrix that is singular "
-            "to rounding: some of the columns are collinear or nearly so, or the prior's scale is far too "
-            "small"
-        )
+    refuse_breakdown(~(states[..., :d] > 0).all((-2, -1)))
     method = f"Gibbs sampler, HuangWand(df={prior.df:g}) prior"
     kept_states = trace[..., :d, :]
     mean_states = kept_states if thin == 1 else trace[..., d:, :] / thin

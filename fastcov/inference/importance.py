@@ -18,7 +18,7 @@ from ..scatter import Data
 from .conjugate import proper_part
 from .huang_wand import hierarchy_of
 from .likelihood import Likelihood, check_prior, likelihood_of
-from .proposals import adapted, approximation
+from .proposals import adapted, approximation, has_mirror_modes
 from .samplers import BlockSampler, FusedSampler, Source
 from .targets import Target, likelihood_alone, target_of
 from .weighing import Sampler, run
@@ -86,6 +86,16 @@ def importance(
     source = (
         adapted(target, guess, rng)[0] if kind == "adaptive" else _source(proposal, prior, likelihood, target)
     )
+    if (
+        kind == "adaptive"
+        and target.prior
+        and isinstance(source, InverseWishart)
+        and has_mirror_modes(target, source, rng)
+    ):
+        raise RuntimeError(
+            "the posterior has modes with correlations of opposite signs, which no inverse Wishart covers. "
+            "Check that the prior is in the units of the data, or use fit(data, prior)"
+        )
     if not isinstance(source, InverseWishart):
         target = likelihood_alone(likelihood, target.units, target.tails)
     sampler = _sampler(target, source, guess, rng)
@@ -118,7 +128,7 @@ def importance_if_it_suits(
     target = target_of(likelihood, prior)
     guess = approximation(target, rng)
     source, share = adapted(target, guess, rng)
-    if share < _GOOD_SHARE:
+    if share < _GOOD_SHARE or has_mirror_modes(target, source, rng):
         return None
     sampler = _sampler(target, source, guess, rng)
     draws = math.ceil(_WANTED_ESS / share / sampler.block_size) * sampler.block_size

@@ -62,6 +62,17 @@ class Incomplete:
             cells[~np.isnan(cells).any(1)], assume_centered=self.is_mean_known, names=names
         )
 
+    def closest_pair(self) -> np.ndarray:
+        """The two columns most correlated in the rows that have both, if those outnumber the columns."""
+        is_seen, values = 1.0 * ~np.isnan(self.cells), np.nan_to_num((self.cells - self.origin) / self.units)
+        counts, sums, squares = is_seen.T @ is_seen, values.T @ is_seen, values.T**2 @ is_seen
+        means = np.zeros_like(sums) if self.is_mean_known else sums / counts.clip(1)
+        spreads = (squares - means * sums).clip(1e-150)
+        closeness = np.abs(self.products - means * sums.T) / np.sqrt(spreads * spreads.T)
+        return np.unique(
+            checks.first_index(np.triu(closeness * (counts > self.dim + 1) * (closeness < 2), 1))
+        )
+
     def pattern_table(self) -> np.ndarray:
         """For each pattern: its end in `rows`, how many columns it lacks, and which."""
         return np.column_stack(
@@ -83,7 +94,8 @@ class Incomplete:
     def em_steps(self, ridge: float) -> Iterator[Estimate]:
         """The iterates of EM, without end. `ridge` is worth so many rows of the identity."""
         n, d, runs = len(self.cells), self.dim, list(self._runs())
-        mean, covariance = np.zeros(d), np.eye(d)
+        # Not the identity, which symmetric data can make a saddle point that EM never leaves.
+        mean, covariance = np.zeros(d), np.eye(d) + 0.01
         while True:
             precision, products, sums = inverse(covariance), self.products.copy(), self.sums.copy()
             for rows, columns, pattern in runs:

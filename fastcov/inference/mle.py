@@ -55,7 +55,7 @@ def _by_em(data: Incomplete) -> np.ndarray:
             )
         # Whitened, so that an eigenvalue on its way to zero does not look settled.
         change = np.abs(vectors.T @ (covariance - previous) @ vectors / outer(np.sqrt(eigenvalues))).max()
-        rounding = 1e-15 * eigenvalues[-1] / eigenvalues[0]
+        rounding = min(1e-4, 1e-13 * eigenvalues[-1] / eigenvalues[0])
         if change < max(1e-10 * (1 - change / last_change), rounding):  # the steps shrink geometrically
             return covariance * outer(data.units)
         previous, last_change = covariance, change

@@ -8,21 +8,21 @@ import numpy as np
 from .._kernels.chains import conditional, custom, lkj, shrinkage
 from .._kernels.simd import LANES
 from .._linalg import diagonal, outer, standardise
-from ..distributions import InverseWishart, Wishart
+from ..distributions import InverseWishart
 from ..posterior.base import Tails
 from ..priors import LKJ, ConjugatePrior, CustomPrior, FactorShrinkage, HuangWand, Prior
 from .conjugate import proper_part, updated
 from .degeneracy import refuse_constant_columns, require_proper_posterior, require_rows
 from .huang_wand import hierarchy_of
 from .likelihood import Likelihood
-from .proposals import approximation
+from .proposals import approximation, has_mirror_modes
 from .regression import stand_in
-from .targets import Target, general_tails, target_of
+from .targets import Target, refuse_degenerate, target_of
 
 # The hyperpriors of FactorShrinkage; see docs/default-prior.md.
 _LARGEST_SHARE = 0.9
-_LOG_TAU_SPREAD = 1.25
-_CUT_POWER = 8.0
+_LOG_TAU_SPREAD = 1.0
+_CUT_POWER = 10.0
 
 
 class Model(NamedTuple):
@@ -46,13 +46,16 @@ def model_of(likelihood: Likelihood, prior: Prior, chains: int, rng: np.random.G
         return _shrinkage(likelihood, prior, chains, rng)
     if not isinstance(prior, LKJ | CustomPrior):
         return _conditional(likelihood, prior, chains, rng)
-    tails, batch = general_tails(likelihood, prior), likelihood.n.shape
-    items = [_whitened(target_of(likelihood.item(index), prior), chains, rng) for index in np.ndindex(batch)]
-    arrays = (np.reshape(arrays, batch + arrays[0].shape) for arrays in zip(*items, strict=True))
-    numbers, constants, starts = arrays
+    batch = likelihood.n.shape
+    refuse_degenerate(likelihood, prior)  # for the whole batch, so that an error names the item
+    targets = [target_of(likelihood.item(index), prior) for index in np.ndindex(batch)]
+    items = zip(*((*_whitened(target, chains, rng), *target.tails) for target in targets), strict=True)
+    numbers, constants, starts, *tails = (np.reshape(item, batch + np.shape(item[0])) for item in items)
     steps_of, acceptance = (lkj, 0.8) if isinstance(prior, LKJ) else (custom, 0.4)
     steps = 8 if likelihood.dim < 16 else 16
-    return Model(steps_of, numbers, constants, starts, likelihood.sample_sds(), tails, steps, acceptance)
+    return Model(
+        steps_of, numbers, constants, starts, likelihood.sample_sds(), Tails(*tails), steps, acceptance
+    )
 
 
 def _shrinkage(
@@ -63,28 +66,52 @@ def _shrinkage(
     refuse_constant_columns(likelihood, method)
     require_proper_posterior(likelihood, d + 1, method)
     rank = min(prior.factors, d - 1)
-    centres = -0.3 - np.log(d) / 2 - np.arange(rank) / 4
-    cut = 1 + 12 / likelihood.fewest_rows().clip(1) ** 1.3
-    numbers = np.stack(np.broadcast_arrays(d, _LARGEST_SHARE, _LOG_TAU_SPREAD, cut, _CUT_POWER, *centres), -1)
+    centres = -0.5 - np.log(d) / 2 - np.arange(rank) / 4
+    cut = 1 + 14 / likelihood.fewest_rows().clip(1) ** 1.5
+    numbers = np.stack(
+        np.broadcast_arrays(0.6 * d * d, _LARGEST_SHARE, _LOG_TAU_SPREAD, cut, _CUT_POWER, *centres), -1
+    )
 
-    # Start from the principal components that stand above the noise (Marchenko and Pastur).
     n = likelihood.n[..., None]
     correlation = _without_rounding_noise(standardise(likelihood.scatter)[1])
-    values, vectors = np.linalg.eigh(correlation)
-    values, vectors = values[..., : -rank - 1 : -1], vectors[..., : -rank - 1 : -1]
-    loadings = vectors * np.sqrt((values - (1 + np.sqrt(d / n)) ** 2 / 2).clip(0))[..., None, :]
-    unique_sds = np.sqrt((1 - (loadings**2).sum(-1)).clip(0.01))
-    relative = loadings / unique_sds[..., None]
-    taus = np.maximum(np.sqrt((relative**2).mean(-2)), np.exp(centres) / np.sqrt(n).clip(1, 10))
-    z = (relative / taus[..., None, :]).mT.reshape(*batch, -1)
-    centre = np.concatenate([np.zeros((*batch, 1)), np.log(unique_sds), np.log(taus), z], -1)
+    centre = _shrinkage_start(correlation, n, centres)
     spreads = np.concatenate([[1.0], np.full(d + rank + rank * d, 0.2)])
     starts = centre[..., None, :] + spreads * rng.standard_normal((*batch, chains, spreads.size))
     rows = likelihood.fewest_rows()
     tails = Tails(rows + d + 1, np.where(rows < d, rows * (rows + 1) / 2, np.inf))
     constants = np.zeros((*batch, 4, d, d))
     steps, scatter = 16 if d < 16 else 24, correlation * n[..., None]
-    return Model(shrinkage, numbers, constants, starts, likelihood.sample_sds(), tails, steps, rank=rank, scatter=scatter)
+    return Model(
+        shrinkage,
+        numbers,
+        constants,
+        starts,
+        likelihood.sample_sds(),
+        tails,
+        steps,
+        rank=rank,
+        scatter=scatter,
+    )
+
+
+def _shrinkage_start(correlation: np.ndarray, n: np.ndarray, log_taus: np.ndarray) -> np.ndarray:
+    """A position from the principal components that stand above the noise (Marchenko and Pastur).
+
+    If the data are far thinner in some direction than that target allows, the chains would take very long to
+    find out. They then start from weak shrinkage toward the partial variances, which always fits.
+    """
+    d, rank = correlation.shape[-1], log_taus.size
+    values, vectors = np.linalg.eigh(correlation)
+    strengths = (values[..., : -rank - 1 : -1] - (1 + np.sqrt(d / n)) ** 2 / 2).clip(0)
+    loadings = vectors[..., : -rank - 1 : -1] * np.sqrt(strengths)[..., None, :]
+    unique = (1 - (loadings**2).sum(-1)).clip(0.01)
+    precisions = (vectors**2 / values.clip(1e-13)[..., None, :]).sum(-1) * (1 - d / n).clip(1e-300)
+    is_thin = (n > d + 2) & ((unique * precisions).mean(-1, keepdims=True) > 3)
+    unique = np.where(is_thin, np.minimum(1, 1 / precisions), unique)
+    relative = loadings / np.sqrt(unique)[..., None] * ~is_thin[..., None]
+    taus = np.maximum(np.sqrt((relative**2).mean(-2)), np.exp(log_taus) / np.sqrt(n).clip(1, 10))
+    z = (relative / taus[..., None, :]).mT.reshape(*n.shape[:-1], -1)
+    return np.concatenate([-np.log(d) * np.where(is_thin, 2, 0.5), np.log(unique) / 2, np.log(taus), z], -1)
 
 
 def _without_rounding_noise(correlation: np.ndarray) -> np.ndarray:
@@ -107,28 +134,30 @@ def _whitened(
         power, added, terms = target.prior.eta - 1, np.zeros((d, d)), target.prior._terms(d, target.units)
     else:
         power, added, terms = stand_in(target, fit, rng)
-    root = fit._factor / np.sqrt(fit.df)
+    # Several modes need coordinates that favour none, and starts in all, so that R-hat can tell.
+    has_modes = has_mirror_modes(target, fit, rng)
+    root = np.diag(np.sqrt(diagonal(fit.scale) / fit.df)) if has_modes else fit._factor / np.sqrt(fit.df)
     whitener = np.triu(np.linalg.inv(root))
-    numbers = np.concatenate([[power], np.transpose(np.broadcast_arrays(*terms)).ravel(), target.units])
-    triangles = np.linalg.inv(_feasible_bartletts(target, fit, chains, rng)) * np.sqrt(fit.df)
+    triangles = (
+        np.linalg.cholesky(_feasible_draws(target, fit, chains, has_modes, rng), upper=True) @ whitener
+    )
     starts = triangles / diagonal(triangles)[:, None, :]
     starts[:, range(d), range(d)] = np.log(diagonal(triangles))
-    return (
-        numbers,
-        np.array([root, root.T, whitener, whitener.T @ added @ whitener]),
-        starts.mT[:, *np.tril_indices(d)],
+    numbers = np.concatenate(
+        [[power, has_modes], np.transpose(np.broadcast_arrays(*terms)).ravel(), target.units]
     )
+    constants = np.array([root, root.T, whitener, whitener.T @ added @ whitener])
+    return numbers, constants, starts.mT[:, *np.tril_indices(d)]
 
 
-def _feasible_bartletts(
-    target: Target, fit: InverseWishart, chains: int, rng: np.random.Generator
+def _feasible_draws(
+    target: Target, fit: InverseWishart, chains: int, flip: bool, rng: np.random.Generator
 ) -> np.ndarray:
-    """Upper triangular U for draws X'X, X = U^-1 R, of the fit at which the prior is not zero."""
-    standard = Wishart._unchecked(fit.df, np.eye(fit.dim))
+    """Draws of the fit at which the prior is not zero, or failing those its centre."""
     for size in chains, 64 * chains:
-        bartletts = standard.rvs(size, rng=rng, cholesky=True)[:, ::-1, ::-1]
-        factors = np.linalg.inv(bartletts) @ fit._factor
-        feasible = bartletts[target.log_density(factors.mT @ factors) > -np.inf]
+        draws = fit.rvs(size, rng=rng) * outer(rng.choice([-1, 1] if flip else [1], (size, fit.dim)))
+        draws = np.concatenate([draws, [fit.scale / fit.df]])
+        feasible = draws[target.log_density(draws) > -np.inf]
         if len(feasible) >= chains:
             break
     if not len(feasible):

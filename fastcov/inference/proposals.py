@@ -5,7 +5,7 @@ import math
 import numpy as np
 import scipy
 
-from .._linalg import diagonal, diagonal_matrix, half_dfs, inverse
+from .._linalg import diagonal, diagonal_matrix, half_dfs, inverse, outer
 from ..distributions import InverseWishart
 from .regression import fit_by_regression
 from .targets import Target
@@ -68,3 +68,19 @@ def _widened(guess: InverseWishart) -> InverseWishart:
     d = guess.dim
     df = d - 1 + (guess.df - d + 1) * (1 - 0.3 / math.sqrt(d * (d + 1) / 2))
     return InverseWishart._unchecked(df, guess.scale * (df / guess.df))
+
+
+def has_mirror_modes(target: Target, fit: InverseWishart, rng: np.random.Generator) -> bool:
+    """Whether turning the signs of some columns leads to mass that the fit does not reach.
+
+    That happens when the prior holds the variances so far above the data's that only correlations near
+    +1 or -1 can explain them.
+    """
+    d = fit.dim
+    signs = np.concatenate([1 - 2 * np.eye(d), rng.choice([-1, 1], (8, d))])
+    draws = fit.rvs(8, rng=rng)
+    mirrored = draws * outer(signs)[:, None]
+    with np.errstate(invalid="ignore"):
+        gains = target.log_density(mirrored) - target.log_density(draws)
+        surprises = gains - (fit.logpdf(mirrored) - fit.logpdf(draws))
+    return bool((((gains > -10) & (gains < np.inf) & (surprises > 6)).mean(1) >= 0.5).any())

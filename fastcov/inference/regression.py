@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._linalg import diagonal, diagonal_matrix, outer, standardise
+from .._linalg import diagonal, outer, standardise
 from ..distributions import InverseWishart, Wishart
 from ..priors import CustomPrior
 from ..priors.lkj import Terms
@@ -107,11 +107,16 @@ def _start(target: Target, rng: np.random.Generator) -> InverseWishart:
     d, n = len(target.scale), target.df + len(target.scale) + 1
     ridge = np.clip(np.linalg.eigvalsh(target.scale)[0], 1e-9, 1.0) if n > 2 * d else 1.0
     guess = InverseWishart._unchecked(n + d + 1, target.scale + (d + 1) * ridge * np.eye(d))
-    near = guess.rvs(32, rng=rng)
-    if (target.log_density(near) > -np.inf).mean() > 0.25:
+    if (target.log_density(near := guess.rvs(32, rng=rng)) > -np.inf).mean() > 0.25:
         return guess
-    shapes = np.concatenate([near[:8], near[:8] * np.eye(d), [diagonal_matrix(target.units**-2.0)]])
-    candidates = (shapes * 2.0 ** np.arange(-20, 21)[:, None, None, None]).reshape(-1, d, d)
+    equicorrelated = [
+        rho + (1 - rho) * np.eye(d) for rho in (0, 0.2, 0.5, 0.8, 0.95, -0.5 / d, -0.95 / max(1, d - 1))
+    ]
+    wide = standardise(Wishart._unchecked(d + 1, np.eye(d)).rvs(2000 // d**2 + 1, rng=rng))[1]
+    shapes = np.concatenate([near[:8], wide[:50], equicorrelated, equicorrelated / outer(target.units)])
+    candidates = (shapes * 2.0 ** np.append(np.arange(-20, 21), [-0.5, 0.5])[:, None, None, None]).reshape(
+        -1, d, d
+    )
     if isinstance(target.prior, CustomPrior) and target.prior._rvs is not None:
         candidates = np.concatenate([candidates, target.prior.rvs(500, dim=d, rng=rng) / outer(target.units)])
     densities = target.log_density(candidates)

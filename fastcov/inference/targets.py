@@ -67,9 +67,18 @@ def target_of(likelihood: Likelihood, prior: ConjugatePrior | HuangWand | LKJ | 
             df=float(model.df), power=model.state_df / 2, offsets=model.offsets, log_constant=constant
         )
     if isinstance(prior, LKJ | CustomPrior):
-        plain = likelihood_alone(likelihood, likelihood.sample_sds(), general_tails(likelihood, prior))
-        return plain._replace(
+        refuse_degenerate(likelihood, prior)
+        plain, n = (
+            likelihood_alone(likelihood, likelihood.sample_sds(), Tails(np.array(np.inf))),
+            likelihood.fewest_rows(),
+        )
+        target = plain._replace(
             prior=prior, log_constant=plain.log_constant + (d + 1) * np.log(plain.units).sum()
+        )
+        if isinstance(prior, CustomPrior):
+            return target._replace(tails=Tails(np.asarray(_probed_tail_df(target) - (likelihood.n - n))))
+        return target._replace(
+            tails=Tails(np.asarray(n + prior._tail_index(d) + d - 1), np.where(n < d, prior.eta, np.inf))
         )
     posterior, proper = updated(likelihood, prior), proper_part(prior)
     units = np.sqrt(diagonal(posterior.scale) / posterior.df)
@@ -82,11 +91,18 @@ def target_of(likelihood: Likelihood, prior: ConjugatePrior | HuangWand | LKJ | 
     )
 
 
-def general_tails(likelihood: Likelihood, prior: LKJ | CustomPrior) -> Tails:
-    """It also refuses degenerate data. A custom prior is trusted to give a posterior with moments."""
-    d, n = likelihood.dim, likelihood.fewest_rows()
-    if isinstance(prior, CustomPrior):
-        return Tails(np.full(n.shape, np.inf))
-    refuse_constant_columns(likelihood, "the LKJ prior")
-    require_proper_posterior(likelihood, d + 2 * prior.eta - 1, "the LKJ prior")
-    return Tails(n + prior._tail_index(d) + d - 1, np.where(n < d, prior.eta, np.inf))
+def refuse_degenerate(likelihood: Likelihood, prior: LKJ | CustomPrior) -> None:
+    """Whether a custom prior copes with degenerate data shows only when it is fitted."""
+    if isinstance(prior, LKJ):
+        refuse_constant_columns(likelihood, "the LKJ prior")
+        require_proper_posterior(likelihood, likelihood.dim + 2 * prior.eta - 1, "the LKJ prior")
+
+
+def _probed_tail_df(target: Target) -> float:
+    """The df of the inverse Wishart whose density falls as fast, when one eigenvalue grows very large."""
+    d = len(target.scale)
+    try:
+        near, far = target.log_density(np.eye(d) + np.multiply.outer([1e7, 1e8], np.ones((d, d))))
+    except ValueError:  # the prior need not work that far out
+        return math.inf
+    return round(2 * (near - far) / math.log(10) - d - 1, 2) if far > -math.inf and near > far else math.inf

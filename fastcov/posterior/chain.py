@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import _checks as checks
-from .._linalg import diagonal, outer
+from .._linalg import outer
 from .base import Observed, Tails, WeightedDraws, average
 from .diagnostics import SplitChains, bulk_ess_and_rhat, split
 from .quantities import QUANTITIES
@@ -15,7 +15,6 @@ from .sampled import SampledPosterior, chunks
 
 _SMALLEST_CHAIN_ESS = 400
 _LARGEST_RHAT = 1.05
-_MOST_MONITORED_PAIRS = 500
 
 
 class ChainPosterior(SampledPosterior):
@@ -28,15 +27,18 @@ class ChainPosterior(SampledPosterior):
         tails: Tails,
         units: np.ndarray,
         draws: np.ndarray,
+        monitored: SplitChains,
         centres: np.ndarray | None = None,
     ) -> None:
-        """With missing cells, `centres` holds the mean of the completed rows behind each draw."""
+        """The run has mixed if the `monitored` series have.
+
+        With missing cells, `centres` holds the mean of the completed rows behind each draw.
+        """
         if centres is not None:
             observed = observed._replace(location=centres.mean((0, 1)))
         super().__init__(observed, method, tails, units)
         self._draws = draws
         self._shifts = None if centres is None else centres.reshape(-1, self.dim) - observed.location
-        monitored = self._monitored()
         ess, rhat = np.where(np.isnan(monitored.rhat), 1, monitored.ess).min(-1), monitored.rhat.max(-1)
         self._lowest_ess = float(ess.min())
         if not (has_mixed := (ess >= _SMALLEST_CHAIN_ESS) & (rhat <= _LARGEST_RHAT)).all():
@@ -47,17 +49,6 @@ class ChainPosterior(SampledPosterior):
                 f"{ess[item]:.0f} (wanted: {_SMALLEST_CHAIN_ESS}) and their R-hat is {rhat[item]:.3f} "
                 f"(wanted: under {_LARGEST_RHAT}). Call gibbs with more draws, or with a larger thin."
             )
-
-    def _monitored(self) -> SplitChains:
-        """The log of each standard deviation, and correlations from all over the matrix."""
-        rows, columns = np.triu_indices(self.dim, 1)
-        chosen = np.linspace(0, rows.size - 1, min(rows.size, _MOST_MONITORED_PAIRS)).astype(int)
-        rows, columns = rows[chosen], columns[chosen]
-        with np.errstate(all="ignore"):  # a chain that broke down fails the check
-            sds = np.sqrt(diagonal(self._draws))
-            correlations = self._draws[..., rows, columns] / sds[..., rows] / sds[..., columns]
-            series = np.concatenate([np.log(sds / self._units[..., None, None, :]), correlations], -1)
-            return SplitChains(split(np.moveaxis(series, -1, -3)))
 
     @property
     def draws(self) -> np.ndarray:

@@ -13,7 +13,9 @@ def arviz_data(draws: np.ndarray, names: list[str]) -> Any:
     arviz = require("arviz", "arviz")
     batch = ["item"] * (draws.ndim - 4)
     variables = {name: QUANTITIES[name].of_covariance(draws) for name in ("covariance", "correlation", "sd")}
-    dims = {name: batch + (["row", "column"] if QUANTITIES[name].is_matrix else ["column"]) for name in variables}
+    dims = {
+        name: batch + (["row", "column"] if QUANTITIES[name].is_matrix else ["column"]) for name in variables
+    }
     labels = {"coords": {"row": names, "column": names}, "dims": dims}
     if arviz.__version__.startswith("0."):
         return arviz.from_dict(posterior=variables, **labels)

@@ -32,15 +32,11 @@ class GibbsPosterior(ChainPosterior):
         `mean_states` averages each kept state with those that were thinned out before it.
         """
         self._scatter, self._states, self._mean_state = scatter, states, mean_states.mean((-3, -1))
-        self._kept = SplitChains(split(states.swapaxes(-3, -2)))
-        means = self._kept if mean_states is states else SplitChains(split(mean_states.swapaxes(-3, -2)))
+        kept = SplitChains(split(states.swapaxes(-3, -2)))
+        means = kept if mean_states is states else SplitChains(split(mean_states.swapaxes(-3, -2)))
         self._state_mcse = means.mcse
-        super().__init__(observed, method, tails, units, draws)
-        del self._kept
-
-    def _monitored(self) -> SplitChains:
-        """The draws are independent given the state, so the run has mixed if its state has."""
-        return self._kept
+        # The draws are independent given the state, so the run has mixed if its state has.
+        super().__init__(observed, method, tails, units, draws, kept)
 
     @property
     def _excess_df(self) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 import ctypes
 import functools
+import signal
+import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -138,28 +140,37 @@ class CustomPrior:
 
 
 class Callback:
-    """A prior's log density at an address, for the length of one run."""
+    """A prior's log density at an address, or address 0 if there is none. Run the kernel inside ``with``.
 
-    def __init__(self, prior: CustomPrior) -> None:
-        self._prior = prior
+    `faults` gets, for each block, a matrix at which the function failed.
+    """
+
+    def __init__(self, prior: CustomPrior | None, blocks: int, d: int) -> None:
+        self._prior, self.faults, self.address = prior, np.zeros((blocks, d, d)), 0
         self._error: BaseException | None = None
-        self._function = prior._compiled.ctypes if prior._is_compiled else _CALLBACK(self._call)
-        self.address = ctypes.cast(self._function, ctypes.c_void_p).value or 0
+        self._holds_interrupts = False
+        if prior is not None:
+            self._function = prior._compiled.ctypes if prior._is_compiled else _CALLBACK(self._call)
+            self.address = ctypes.cast(self._function, ctypes.c_void_p).value or 0
+            is_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+            self._holds_interrupts = is_default and threading.current_thread() is threading.main_thread()
 
-    def _call(self, matrices: Any, count: int, d: int, out: Any) -> None:
-        if count == 0:
-            return
-        values = np.ctypeslib.as_array(out, (count,))
-        values[:] = np.nan
-        try:
-            if self._error is None:
-                values[:] = self._prior._in_python(np.ctypeslib.as_array(matrices, (count, d, d)).copy())
-        except BaseException as error:  # ctypes would print it and carry on, even after Ctrl-C
-            self._error = error
+    def __enter__(self) -> None:
+        if self._holds_interrupts:  # ctypes would swallow one that came at the edge of `_call`
+            signal.signal(signal.SIGINT, lambda *_: setattr(self, "_error", KeyboardInterrupt()))
 
-    def raise_any_fault(self, faults: np.ndarray) -> None:
-        """`faults` holds, for each block, zeros or a matrix at which the function failed."""
+    def __exit__(self, *exception: object) -> None:
+        if self._holds_interrupts:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
         if self._error is not None:
             raise self._error
-        for matrix in faults[faults[:, 0, 0] != 0]:
-            self._prior._refuse(matrix)
+        if self._prior is not None and (is_faulty := self.faults[:, 0, 0] != 0).any():
+            self._prior._refuse(self.faults[is_faulty.argmax()])
+
+    def _call(self, matrices: Any, count: int, d: int, out: Any) -> None:
+        try:
+            if count and self._prior is not None and self._error is None:
+                stack = np.ctypeslib.as_array(matrices, (count, d, d))
+                np.ctypeslib.as_array(out, (count,))[:] = self._prior._in_python(stack.copy())
+        except BaseException as error:  # ctypes would print it and carry on
+            self._error = error

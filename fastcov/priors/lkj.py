@@ -91,6 +91,7 @@ class LKJ:
         self._parameters = {
             name: checks.above(given[name], f"the {name} of sd", 0) for name in names if name != "loc"
         }
+        self._labels = next(filter(None, map(checks.labels_of, given.values())), None)
         self._forms: dict[int, tuple[Terms, np.ndarray, float]] = {}
 
     def __repr__(self) -> str:
@@ -114,7 +115,9 @@ class LKJ:
         scales, df = checks.per_column(self._parameters["scale"], "the scale of sd", d), self._wishart_df(d)
         terms = self._terms(d, scales)
         at_scales = self.sd.logpdf(scales) - (d + 2 * self.eta - 2) * np.log(scales)
-        of_sds = at_scales.sum() - terms.log_density(np.ones(d)) - (self._family not in _FOLDED) * d * math.log(2)
+        of_sds = (
+            at_scales.sum() - terms.log_density(np.ones(d)) - (self._family not in _FOLDED) * d * math.log(2)
+        )
         return terms, scales**2, float(of_sds + d * math.lgamma(df / 2) - log_multigamma(df, d))
 
     def rvs(self, size: int | tuple[int, ...] | None = None, *, dim: int, rng: Seed = None) -> np.ndarray:
@@ -130,14 +133,20 @@ class LKJ:
 
     def _terms(self, d: int, units: np.ndarray | float = 1.0) -> Terms:
         """What multiplies |x|^(eta - 1), for each standard deviation in `units`."""
-        values = {name: checks.per_column(value, f"the {name} of sd", d) for name, value in self._parameters.items()}
+        values = {
+            name: checks.per_column(value, f"the {name} of sd", d) for name, value in self._parameters.items()
+        }
         values["scale"] = values["scale"] / units
         terms = _FAMILIES[self._family](*values.values())
         # |R| = |x| / prod sd^2, and the Jacobian from (sd, R) to x is prod 2 sd^d.
-        return Terms(*(np.full(d, term) for term in terms._replace(power=terms.power - (d + 2 * self.eta - 2))))
+        return Terms(
+            *(np.full(d, term) for term in terms._replace(power=terms.power - (d + 2 * self.eta - 2)))
+        )
 
     def _tail_index(self, d: int) -> float:
         """The order below which the standard deviations have moments."""
         terms = self._terms(d, self._parameters["scale"])
         is_light = terms.linear + terms.square + terms.log_square > 0
-        return float(np.where(is_light, np.inf, 2 * terms.bend_power - terms.power - (d + 2 * self.eta - 1)).min())
+        return float(
+            np.where(is_light, np.inf, 2 * terms.bend_power - terms.power - (d + 2 * self.eta - 1)).min()
+        )

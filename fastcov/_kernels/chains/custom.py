@@ -43,6 +43,7 @@ def _log_prior(chains: Chains, distance: Real) -> Real:
                     entry = matrices[i, j * LANES + lane] * units[i] * units[j]
                     stack[count, i * d + j] = stack[count, j * d + i] = entry
             count += 1
+    chains.vectors[0] = zero_lanes(LANES) + np.nan  # in case the call ends early
     call_prior(chains.callback, part(stack, 0, count, d * d), d, results)
     for lane in range(LANES - 1, -1, -1):  # each result moves out to its lane
         if results[LANES + lane] < _FARTHEST_LOG_PIVOT:

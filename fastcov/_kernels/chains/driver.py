@@ -59,6 +59,7 @@ def _run_chains(
     curvatures: np.ndarray,
     moments: np.ndarray,
     faults: np.ndarray,
+    pivots: np.ndarray,
     centres: np.ndarray,
     draws: np.ndarray,
 ) -> None:
@@ -66,7 +67,8 @@ def _run_chains(
 
     counts, numbers, constants and units have a row for each data set. rows to weight are those of `Gaps`.
     positions, curvatures and moments (the scatter, then the centre) hold each block's state, lanes last.
-    Kept iterations go to draws (chain, draw, d, d) and, if there are gaps, to centres (chain, draw, d).
+    Kept iterations go to draws (chain, draw, d, d), the diagonals of their Cholesky factors to pivots
+    (chain, draw, d), and if there are gaps, the centres likewise.
     """
     as_written()
     arena, zero = new_arena(), zero_lanes(LANES)
@@ -105,6 +107,7 @@ def _run_chains(
             if keep:
                 gram(chains.work[0], d, covariance)
                 for i in range(d):
+                    chains.vectors[i] = chains.work[0][i, i]
                     for j in range(i, d):
                         covariance[i, j] *= units[item, i] * units[item, j]
                 store_matrices(
@@ -114,6 +117,9 @@ def _run_chains(
                     places,
                     part(grid_of(draws), draw * d * d, total, kept * d * d),
                     chain,
+                )
+                store(
+                    part(chains.vectors, 0, 1, d), part(grid_of(pivots), draw * d, total, kept * d), chain, 1
                 )
                 if has_gaps:
                     store(centre, part(grid_of(centres), draw * d, total, kept * d), chain, 1)

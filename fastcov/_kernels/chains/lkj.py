@@ -5,16 +5,16 @@ correlated the columns are. The position is T's upper triangle, column by column
 the diagonal one below it, and then the log of that.
 
 The constants are R, R', R^-1 and a matrix to add to the whitened scatter, which `custom` uses.
-numbers = (power, then for each column the coefficients of log f):
+numbers = (power, whether to flip signs, then for each column the coefficients of log f):
 
     log f = c0 log s - c1 s - c2 s^2 - c3 / s - c4 log(1 + c5 s^2) - c6 log(s)^2
 """
 
-from ..bits import State
+from ..bits import State, next_uniform
 from ..compilation import as_written, inline, subroutine
 from ..elementary import exp, log
 from ..memory import Grid, part
-from ..simd import LANES, Real, fma, sqrt, zero_lanes
+from ..simd import LANES, Real, fma, sqrt, where, zero_lanes
 from ..triangular import FULL, UPPER, UPPER_TRANSPOSED, multiply, product, solve
 from .hamiltonian import mover
 from .workspace import Chains
@@ -79,7 +79,7 @@ def log_density(chains: Chains, position: Grid, gradient: Grid, wants_value: boo
         variance = zero_lanes(LANES)
         for i in range(j + 1):
             variance = fma(factor[i, j], factor[i, j], variance)
-        of_column, slope = _scale_prior(part(chains.numbers, 1 + j * COEFFICIENTS, 1, COEFFICIENTS), variance)
+        of_column, slope = _scale_prior(part(chains.numbers, 2 + j * COEFFICIENTS, 1, COEFFICIENTS), variance)
         value += of_column
         for i in range(j + 1):
             factor[i, j] *= 2.0 * slope
@@ -101,11 +101,38 @@ def log_density(chains: Chains, position: Grid, gradient: Grid, wants_value: boo
 _move = mover(log_density)
 
 
+@subroutine
+def _flip_signs(state: State, chains: Chains) -> State:
+    """A Gibbs sweep over the sign of each column, to which the prior is blind. R must be diagonal.
+
+    If the prior holds the variances far above the data's, the posterior has a mode for each pattern of signs.
+    """
+    as_written()
+    d, inverse, signs, zero = chains.d, chains.work[2], chains.vectors, zero_lanes(LANES)
+    fill_factor(chains, chains.position)
+    solve(chains.work[1], chains.identity, d, inverse)
+    for k in range(d):
+        signs[k] = zero + 1.0
+    for k in range(d):
+        gain = zero
+        for j in range(d):
+            for m in range(max(j, k), d if j != k else 0):
+                gain = fma(2.0 * signs[j] * chains.full[2][k, j], inverse[k, m] * inverse[j, m], gain)
+        state, uniform = next_uniform(state)
+        signs[k] = where(uniform * (1.0 + exp(-gain)) < 1.0, -1.0, 1.0)
+    for j in range(d):
+        for i in range(j):
+            chains.position[j * (j + 1) // 2 + i] *= signs[i] * signs[j]
+    return state
+
+
 @inline
 def move(state: State, chains: Chains, steps: int, is_stale: bool) -> tuple[State, Real]:
     if is_stale:
         whiten_scatter(chains)
-    return _move(state, chains, steps, is_stale)
+    if chains.numbers[1]:
+        state = _flip_signs(state, chains)
+    return _move(state, chains, steps, is_stale or chains.numbers[1] != 0)
 
 
 @inline

@@ -1,0 +1,91 @@
+"""Times that have no peer: the first call, a default fit, and the wait after Ctrl-C.
+
+python benchmarks/latency.py
+"""
+
+import _thread
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+
+import numpy as np
+
+import fastcov as fc
+
+FIRST_CALLS = {
+    "import alone": "",
+    "a million 2 x 2 draws": "fc.InverseWishart(5, np.eye(2)).rvs(10**6)",
+    "importance": "fc.importance(X, fc.Jeffreys())",
+    "gibbs": "fc.gibbs(X)",
+    "fit": "fc.fit(X)",
+}
+
+
+def seconds(function, *arguments, **options):
+    start = time.perf_counter()
+    function(*arguments, **options)
+    return time.perf_counter() - start
+
+
+def first_calls():
+    print("| New process | Nothing cached | Cached |\n|---|---|---|")
+    for name, call in FIRST_CALLS.items():
+        code = f"import numpy as np, fastcov as fc; X = np.random.default_rng(0).normal(size=(50, 3)); {call}"
+        with tempfile.TemporaryDirectory() as cache:
+            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+            cold, *warm = (
+                seconds(subprocess.check_call, [sys.executable, "-c", code], env=environment)
+                for _ in range(4)
+            )
+        print(f"| {name} | {cold:.1f} s | {min(warm):.2f} s |")
+
+
+def default_fits():
+    print("\n| fit(X) | d | n = 0.7 d | n = 2 d | n = 10 d |\n|---|---|---|---|---|")
+    rng = np.random.default_rng(0)
+    for d in 10, 100:
+        roots = {
+            "independent": np.eye(d),
+            "banded": np.linalg.cholesky(0.7 ** np.abs(np.subtract.outer(np.arange(d), np.arange(d)))),
+            "three factors": np.hstack([np.eye(d), rng.normal(size=(d, 3))]),
+            "dense, ill-conditioned": rng.normal(size=(d, d + 3)) + 0.7 * rng.normal(size=d + 3),
+        }
+        for name, root in roots.items():
+            sets = (rng.normal(size=(int(ratio * d), root.shape[1])) @ root.T for ratio in (0.7, 2, 10))
+            times = (min(seconds(fc.fit, X, rng=0) for _ in range(3 if d == 10 else 1)) for X in sets)
+            print(f"| {name} | {d} | " + " | ".join(f"{value:.2g} s" for value in times) + " |")
+
+
+def wait_after_interrupt(call):
+    sent = []
+    threading.Timer(0.5, lambda: (sent.append(time.perf_counter()), _thread.interrupt_main())).start()
+    try:
+        while True:
+            call()
+    except KeyboardInterrupt:
+        return time.perf_counter() - sent[0]
+
+
+def interrupts():
+    print("\n| Wait after Ctrl-C | rvs | importance | gibbs | fit |\n|---|---|---|---|---|")
+    for d in 2, 30, 200:
+        X, prior = np.random.default_rng(0).normal(size=(5 * d, d)), fc.InverseWishart(d + 2, np.eye(d))
+        calls = [
+            lambda size, prior=prior, d=d: prior.rvs(size * 10**6 // d**2),
+            lambda size, X=X, prior=prior, d=d: fc.importance(X, prior, draws=size**5 * 2000),
+            lambda size, X=X: fc.gibbs(X, thin=size**2, draws=300),
+            lambda size, X=X: fc.fit(X if size > 1 else X[:, :2]),
+        ]
+        for call in calls:
+            call(1)  # to compile
+        waits = (max(wait_after_interrupt(lambda call=call: call(200)) for _ in range(3)) for call in calls)
+        print(f"| d = {d} | " + " | ".join(f"{1e3 * wait:.0f} ms" for wait in waits) + " |")
+
+
+if __name__ == "__main__":
+    first_calls()
+    default_fits()
+    interrupts()
