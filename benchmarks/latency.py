@@ -75,12 +75,12 @@ def interrupts():
         X, prior = np.random.default_rng(0).normal(size=(5 * d, d)), fc.InverseWishart(d + 2, np.eye(d))
         calls = [
             lambda size, prior=prior, d=d: prior.rvs(size * 10**6 // d**2),
-            lambda size, X=X, prior=prior, d=d: fc.importance(X, prior, draws=size**5 * 2000),
+            lambda size, X=X, prior=prior, d=d: fc.importance(X, prior, draws=size**4 * 10**6 // d**2),
             lambda size, X=X: fc.gibbs(X, thin=size**2, draws=300),
-            lambda size, X=X: fc.fit(X if size > 1 else X[:, :2]),
+            lambda size, X=X: fc.fit(X if size > 3 else X[:, :9]),
         ]
         for call in calls:
-            call(1)  # to compile
+            call(3)  # to compile, threads included
         waits = (max(wait_after_interrupt(lambda call=call: call(200)) for _ in range(3)) for call in calls)
         print(f"| d = {d} | " + " | ".join(f"{1e3 * wait:.0f} ms" for wait in waits) + " |")
 

@@ -91,7 +91,7 @@ def factor_shrinkage_draws(d, size, rng):
 @pytest.mark.parametrize("n", [4, 30])
 def test_the_default_prior(d, n, monkeypatch):
     """Without its cut-off the prior is flat in log s, and ranks are then uniform at any fixed s."""
-    monkeypatch.setattr("fastcov.inference.models._CUT_POWER", 0.0)
+    monkeypatch.setattr("fastcov.inference.shrinkage._CUT_POWER", 0.0)
     rng = np.random.default_rng(d)
     truths = factor_shrinkage_draws(d, 600, rng)
     data = simulate(truths, n, rng)

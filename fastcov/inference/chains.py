@@ -3,7 +3,8 @@
 import math
 import time
 from collections.abc import Iterator
-from typing import Any
+from types import ModuleType
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,16 +19,31 @@ from .._runtime.progress import Progress
 from .._runtime.seeds import new_key
 from .._runtime.threads import batches, run_blocks, thread_count
 from ..posterior import ChainPosterior
+from ..posterior.base import Tails
 from ..posterior.diagnostics import SplitChains, split
 from ..priors import CustomPrior, NormalInverseWishart, Prior
 from ..priors.custom import Callback
 from .likelihood import Likelihood
-from .models import Model
 from .regression import RUNAWAY
 
 _FIRST_STEP_SIZE = 0.2
 _SECONDS_IN_BATCH = 0.05
 _MOST_MONITORED_PAIRS = 500
+
+
+class Model(NamedTuple):
+    """Arrays lead with the axes of the batch, and are in `units`."""
+
+    steps_of: ModuleType
+    numbers: np.ndarray
+    constants: np.ndarray  # (4, d, d)
+    starts: np.ndarray  # (chain, position); a run leaves its ends here, for a longer one to go on from
+    units: np.ndarray
+    tails: Tails
+    leapfrog_steps: int = 1
+    acceptance: float = 0.8
+    rank: int = 0
+    scatter: np.ndarray | None = None  # if not simply the likelihood's, in `units`
 
 
 def run_model(

@@ -73,7 +73,7 @@ def _runner(
 
     def run(effort: int) -> ChainPosterior:
         # With a true gradient, a longer trajectory gains more than several short ones.
-        stretch = min(effort, 8) if isinstance(prior, FactorShrinkage | LKJ) and not likelihood.gaps else 1
+        stretch = min(effort, 4) if isinstance(prior, FactorShrinkage | LKJ) and not likelihood.gaps else 1
         thin, longer = (
             math.ceil(effort / stretch),
             model._replace(leapfrog_steps=stretch * model.leapfrog_steps),
@@ -88,7 +88,7 @@ def _lengthened(run: Callable[[int], ChainPosterior]) -> ChainPosterior:
     while True:
         posterior = run(effort)
         shortfall = _WANTED_ESS / posterior._lowest_ess
-        if not posterior.problems and (shortfall <= 1 or effort > 8):
+        if not posterior.problems and (shortfall <= 1 or effort > 8 or posterior.dim > 30):
             return posterior
         # The ESS grows in proportion to the effort, so a hopeless run can be given up early.
         if effort == _MOST_EFFORT or not (effort < 50 or effort * shortfall < 2 * _MOST_EFFORT):

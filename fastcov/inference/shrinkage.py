@@ -1,0 +1,111 @@
+"""The FactorShrinkage prior's constants, and where its chains start."""
+
+import numpy as np
+import scipy
+
+from .._kernels.chains import shrinkage
+from .._linalg import diagonal_matrix, half_dfs, standardise
+from ..posterior.base import Tails
+from ..priors import FactorShrinkage
+from .chains import Model
+from .degeneracy import refuse_constant_columns, require_proper_posterior, require_rows
+from .likelihood import Likelihood
+
+# The hyperpriors of FactorShrinkage; see docs/default-prior.md.
+_K0 = 0.6  # times d^2
+_LARGEST_SHARE = 0.9
+_LOG_TAU_SPREAD = 1.0
+_CUT_POWER = 10.0
+
+
+def shrinkage_model(
+    likelihood: Likelihood, prior: FactorShrinkage, chains: int, rng: np.random.Generator
+) -> Model:
+    d, batch, method = likelihood.dim, likelihood.n.shape, "the FactorShrinkage prior"
+    require_rows(likelihood, 0, method, "use conjugate(data, InverseWishart(df, scale))")
+    refuse_constant_columns(likelihood, method)
+    require_proper_posterior(likelihood, d + 1, method)
+    rank = min(prior.factors, d - 1)
+    centres = -0.5 - np.log(d) / 2 - np.arange(rank) / 4
+    cut = 1 + 14 / likelihood.fewest_rows().clip(1) ** 1.5
+    numbers = np.stack(
+        np.broadcast_arrays(_K0 * d * d, _LARGEST_SHARE, _LOG_TAU_SPREAD, cut, _CUT_POWER, *centres), -1
+    )
+
+    n = likelihood.n[..., None]
+    correlation = _without_rounding_noise(standardise(likelihood.scatter)[1])
+    centre = _start(correlation, n, centres)
+    spreads = np.concatenate([[0.2], np.full(d + rank + rank * d, 0.2)])
+    starts = centre[..., None, :] + spreads * rng.standard_normal((*batch, chains, spreads.size))
+    rows = likelihood.fewest_rows()
+    tails = Tails(rows + d + 1, np.where(rows < d, rows * (rows + 1) / 2, np.inf))
+    constants = np.zeros((*batch, 4, d, d))
+    steps, scatter = 16 if d < 16 else 36, correlation * n[..., None]
+    return Model(
+        shrinkage,
+        numbers,
+        constants,
+        starts,
+        likelihood.sample_sds(),
+        tails,
+        steps,
+        rank=rank,
+        scatter=scatter,
+    )
+
+
+def _without_rounding_noise(correlation: np.ndarray) -> np.ndarray:
+    """Rounded to a billionth of the smallest eigenvalue, far below any Monte Carlo error.
+
+    Hamiltonian chains are chaotic. Without this, the last bits that a change of units leaves in the
+    correlations would give other draws for the same seed.
+    """
+    smallest = np.linalg.eigvalsh(correlation)[..., :1, None]
+    grid = np.where(smallest > 1e-13, np.exp2(np.round(np.log2(smallest.clip(1e-13))) - 30), 2.0**-40)
+    return np.round(correlation / grid) * grid
+
+
+def _start(correlation: np.ndarray, n: np.ndarray, log_taus: np.ndarray) -> np.ndarray:
+    """A position from the principal components that stand clear of the rest.
+
+    If the data are far thinner in some direction than that target allows, the chains would take very long to
+    find out. They then start from the partial variances, which always fit.
+    """
+    d, rank = correlation.shape[-1], log_taus.size
+    values, vectors = np.linalg.eigh(correlation)
+    leading, bulk = values[..., : -rank - 1 : -1], values[..., [-rank - 1]].clip(0.5)
+    strengths = np.where(leading > 1.5 * bulk, leading - bulk, 0)
+    loadings = vectors[..., : -rank - 1 : -1] * np.sqrt(strengths)[..., None, :]
+    unique = (1 - (loadings**2).sum(-1)).clip(0.01)
+    precisions = (vectors**2 / values.clip(1e-13)[..., None, :]).sum(-1) * (1 - d / n).clip(1e-300)
+    is_thin = (n > d + 2) & ((unique * precisions).mean(-1, keepdims=True) > 3)
+    unique, loadings = (
+        np.where(is_thin, np.minimum(1, 1 / precisions), unique),
+        loadings * ~is_thin[..., None],
+    )
+    whitener = np.linalg.inv(np.linalg.cholesky(diagonal_matrix(unique) + loadings @ loadings.mT))
+    t, size = _best_strength(n * np.linalg.eigvalsh(whitener @ correlation @ whitener.mT).clip(0), n)
+    relative = loadings / np.sqrt(unique)[..., None]
+    taus = np.maximum(np.sqrt((relative**2).mean(-2)), np.exp(log_taus) / np.sqrt(n).clip(1, 5))
+    z = (relative / taus[..., None, :]).mT.reshape(*n.shape[:-1], -1)
+    return np.concatenate([t, np.log(size * unique) / 2, np.log(taus), z], -1)
+
+
+def _best_strength(eigenvalues: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The most probable t, and multiple of the target, given the eigenvalues of target^-1 S.
+
+    The two lie on a narrow ridge, along which the chains move slowly.
+    """
+    d, t = eigenvalues.shape[-1], np.arange(-12, 3, 0.25)
+    share = scipy.special.expit(t)
+    df = d + 1 + _K0 * d * d * _LARGEST_SHARE * share / (1 - _LARGEST_SHARE * share)
+    scales = df * np.ones_like(n)  # df times the multiple
+    for _ in range(30):
+        explained = (scales[..., None] / (scales[..., None] + eigenvalues[..., None, :])).mean(-1)
+        scales *= df / (df + n) / explained
+    gain = (scipy.special.gammaln(half_dfs(df + n, d)) - scipy.special.gammaln(half_dfs(df, d))).sum(-1)
+    misfit = n * d * np.log(scales) + (df + n) * np.log1p(eigenvalues[..., None, :] / scales[..., None]).sum(
+        -1
+    )
+    best = (gain - misfit / 2 + np.log(share * (1 - share))).argmax(-1, keepdims=True)
+    return t[best], np.take_along_axis(scales / df, best, -1)
