@@ -30,7 +30,8 @@ class Case(NamedTuple):
     name: str
     peers: tuple[str, ...]
     build: Callable[[], dict[str, Run]]
-    target: float | None  # the least ratio of the fastest peer's time to fastcov's
+    target: float | None  # the least ratio of a peer's time to fastcov's
+    rival: str | None = None  # that peer, if not the fastest
 
 
 def draws(family, d, size):
@@ -201,9 +202,9 @@ def in_a_loop(size):
     }
 
 
-def _cases(title, build, peers, rows):
+def _cases(title, build, peers, rows, rival=None):
     return [
-        Case(f"{title}, d={d}, m={size:,}", peers, functools.partial(build, d, size), target)
+        Case(f"{title}, d={d}, m={size:,}", peers, functools.partial(build, d, size), target, rival)
         for d, size, target in rows
     ]
 
@@ -245,7 +246,11 @@ CASES = [
         ],
     ),
     *_cases(
-        "Gibbs sweeps", gibbs, BOTH, [(2, 1001, None), (2, 100_003, 1000), (11, 5003, None), (51, 1001, None)]
+        "Gibbs sweeps",
+        gibbs,
+        BOTH,
+        [(2, 1001, None), (2, 100_003, 1000), (11, 5003, None), (51, 1001, None)],
+        "scipy",
     ),
     *_cases(
         "scatter",

@@ -23,7 +23,7 @@ def runs_of(case):
 def test_speed(benchmark, case, contender):
     run = runs_of(case)[contender]
     benchmark.group = case.name
-    benchmark.extra_info.update(contender=contender, items=run.items, target=case.target)
+    benchmark.extra_info.update(contender=contender, items=run.items, target=case.target, rival=case.rival)
     if not benchmark.disabled:
         run.call()  # to compile
         time.sleep(0.3)  # for the last contender's idle threads to stop spinning

@@ -89,9 +89,15 @@ def _by_kernel(rows: np.ndarray, centre: bool) -> Moments:
     *batch, n, d = rows.shape
     counts = np.diff([*range(0, n, ROWS_IN_BLOCK), n]).astype(float)
     means, matrices = np.zeros((*batch, counts.size, d)), np.empty((*batch, counts.size, d, d))
-    arguments = rows.reshape(-1, n, d), centre, means.reshape(-1, d), matrices.reshape(-1, d, d)
+    origin = np.empty((*batch, d))
+    arguments = (
+        rows.reshape(-1, n, d),
+        centre,
+        origin.reshape(-1, d),
+        means.reshape(-1, d),
+        matrices.reshape(-1, d, d),
+    )
     run_blocks(moments_kernel, range(means.size // d), arguments, thread_count(None), counts[0] * d)
-    origin = rows[..., 0, :].copy() if centre else np.zeros((*batch, d))
     if counts.size == 1:
         return Moments(np.full(batch, float(n)), origin, means[..., 0, :], matrices[..., 0, :, :])
     between = _by_blas(means, np.broadcast_to(counts, means.shape[:-1]), centre)

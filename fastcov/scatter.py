@@ -14,6 +14,7 @@ from ._moments import Moments, about_zero, merge, moments_of
 Data: TypeAlias = Any  # an (n, d) array or DataFrame, a (k, n, d) batch, or a Scatter
 
 _ROWS_IN_SEARCH = 2**16
+_SMALLEST_SQUARE = np.finfo(float).tiny
 
 
 class Scatter:
@@ -123,8 +124,10 @@ class Scatter:
         self = cls.__new__(cls)
         self._moments, self._is_mean_known, self._names = moments, is_mean_known, names
         squares = diagonal(moments.matrix)
+        if squares.size and squares.min() >= _SMALLEST_SQUARE and squares.max() < np.inf:
+            return self
         is_constant = ~moments.matrix.any(-1)  # a square can underflow where a product does not
-        if not (is_in_range := is_constant | ((squares >= np.finfo(float).tiny) & (squares < np.inf))).all():
+        if not (is_in_range := is_constant | ((squares >= _SMALLEST_SQUARE) & (squares < np.inf))).all():
             *item, column = checks.first_index(~is_in_range)
             raise ValueError(
                 f"the squares of column {column_label(names, column)} of data"

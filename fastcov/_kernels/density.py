@@ -1,28 +1,32 @@
 """Wishart and inverse-Wishart log densities of many matrices."""
 
 import functools
+from typing import Any
 
 import numpy as np
 
+from . import pair
 from .bartlett import group_width
-from .compilation import BlockKernel, as_written, subroutine
+from .compilation import BlockKernel, as_written, glue, inline
 from .elementary import log
 from .memory import Grid, grid_of, new_arena, release, zeros
-from .simd import LANES, Mask, absolute, fma, sqrt, where, zero_lanes
+from .simd import LANES, Mask, Real, absolute, false_lanes, fma, spread_like, sqrt, where, zero_lanes
 from .transfer import entry_places, load, load_matrices, store
 from .triangular import cholesky, multiply, row_norm_squared, solve, square
 
-_WIDTH = LANES  # bound for each kernel
+# Bound for each kernel by `density_kernel`.
+_WIDTH = LANES
+_log_det_and_trace: Any = None
 
 
 def density_kernel(d: int) -> BlockKernel:
     """A block is one group of matrices."""
-    return _kernel(group_width(d))
+    return _kernel(group_width(d), _of_pairs if d == 2 else _of_matrices)
 
 
 @functools.cache
-def _kernel(width: int) -> BlockKernel:
-    return BlockKernel(_log_densities, _WIDTH=width)
+def _kernel(width: int, log_det_and_trace: Any) -> BlockKernel:
+    return BlockKernel(_log_densities, _WIDTH=width, _log_det_and_trace=log_det_and_trace)
 
 
 def _log_densities(
@@ -43,8 +47,8 @@ def _log_densities(
     as_written()
     arena, zero = new_arena(), zero_lanes(_WIDTH)
     d = factors.shape[1]
-    point, root, factor = square(arena, d, zero), square(arena, d, zero), square(arena, d, zero)
-    identity, inverse_root, product = square(arena, d, zero), square(arena, d, zero), square(arena, d, zero)
+    point, factor = square(arena, d, zero), square(arena, d, zero)
+    work = square(arena, d, zero), square(arena, d, zero), square(arena, d, zero), square(arena, d, zero)
     term, result, sizes = zeros(arena, 1, 2, zero), zeros(arena, 1, 1, zero), zeros(arena, 1, d, zero)
     places = entry_places(arena, point, d, False)
     for start in range(first * _WIDTH, last * _WIDTH, _WIDTH):
@@ -52,25 +56,54 @@ def _log_densities(
         if terms.shape[0] > 1 or start == first * _WIDTH:
             load(grid_of(terms), start, 1, 2, term)
             load(grid_of(factors), start, 1, d, factor)
-        cholesky(point, d, root)
-        if inverse:
-            solve(root, identity, d, inverse_root)
-            multiply(factor, inverse_root, d, product)
-        else:
-            multiply(root, factor, d, product)
-        density = term[0]
-        for i in range(d):
-            density += fma(2.0 * term[1], log(root[i, i]), -0.5 * row_norm_squared(product, i, d))
-        density = where((root[d - 1, d - 1] > 0.0) & (density > -np.inf), density, -np.inf)
+        log_det, trace, last_pivot = _log_det_and_trace(point, factor, d, inverse, work)
+        density = fma(term[1], log_det, fma(-0.5, trace, term[0]))
+        density = where((last_pivot > 0.0) & (density > -np.inf), density, -np.inf)
         result[0] = where(_is_symmetric(point, tolerance, sizes), density, np.nan)
         store(result, grid_of(out), start, 1)
     release(arena)
 
 
-@subroutine
+@inline
+def _of_pairs(
+    point: Grid, factor: Grid, d: int, inverse: bool, work: tuple[Grid, ...]
+) -> tuple[Real, Real, Real]:
+    root, identity = pair.cholesky(pair.load(point)), pair.load(work[0])
+    if inverse:
+        norms = pair.row_norms_squared(pair.multiply(pair.load(factor), pair.solve(root, identity)))
+    else:
+        norms = pair.row_norms_squared(pair.multiply(root, pair.load(factor)))
+    return 2.0 * log(root[0] * root[2]), norms[0] + norms[1], root[0] * root[2]
+
+
+@glue
+def _of_matrices(
+    point: Grid, factor: Grid, d: int, inverse: bool, work: tuple[Grid, ...]
+) -> tuple[Real, Real, Real]:
+    identity, root, inverse_root, product = work
+    cholesky(point, d, root)
+    if inverse:
+        solve(root, identity, d, inverse_root)
+        multiply(factor, inverse_root, d, product)
+    else:
+        multiply(root, factor, d, product)
+    log_det = trace = spread_like(0.0, root[0])
+    for i in range(d):
+        log_det += 2.0 * log(root[i, i])
+        trace += row_norm_squared(product, i, d)
+    return log_det, trace, root[d - 1, d - 1]
+
+
+@inline
 def _is_symmetric(matrix: Grid, tolerance: float, sizes: Grid) -> Mask:
-    as_written()
-    symmetric = absolute(matrix[0]) < np.inf
+    """And finite. Most matrices are symmetric to the bit, which needs no square roots to see."""
+    gaps = spread_like(0.0, matrix[0])
+    for i in range(sizes.size):
+        for j in range(i + 1):
+            gaps += absolute(matrix[i, j] - matrix[j, i])
+    if not false_lanes(gaps <= 0.0):
+        return gaps <= 0.0
+    symmetric = gaps < np.inf
     for i in range(sizes.size):
         sizes[i] = sqrt(tolerance * absolute(matrix[i, i]))
         for j in range(i + 1):

@@ -10,11 +10,18 @@ ROWS_IN_BLOCK = 512
 
 
 def _block_moments(
-    first: int, last: int, data: np.ndarray, centre: bool, means: np.ndarray, matrices: np.ndarray
+    first: int,
+    last: int,
+    data: np.ndarray,
+    centre: bool,
+    origins: np.ndarray,
+    means: np.ndarray,
+    matrices: np.ndarray,
 ) -> None:
     """Each data set (k, n, d) is cut into blocks of rows, which fill means (k b, d) and matrices (k b, d, d).
 
-    If `centre`, the means are measured from the data set's first row and the scatter is about the mean.
+    If `centre`, the means are measured from the first row, left in origins (k, d), and the scatter is about
+    the mean.
     """
     as_written()
     arena, zero = new_arena(), zero_lanes(LANES)
@@ -28,6 +35,8 @@ def _block_moments(
         vectors = (rows + LANES - 1) // LANES
         for j in range(d):
             origin = cells[item, j] if centre else 0.0
+            if start == 0:
+                origins[item, j] = origin
             columns[j, vectors - 1] = zero
             for row in range(rows):
                 floats[j, row] = cells[item, (start + row) * d + j] - origin

@@ -305,3 +305,21 @@ def lane_sum(typing: Any, x: Any) -> Any:
 @intrinsic
 def lane_max(typing: Any, x: Any) -> Any:
     return _across_lanes(lambda builder, a, b: _call(builder, "maxnum", a, b), x)
+
+
+@intrinsic
+def pack_two(typing: Any, first: Any, second: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = ir.VectorType(ir.DoubleType(), 2)(None)
+        for lane, value in enumerate(values):
+            vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
+        return vector
+
+    return Vector(types.float64, 2)(types.float64, types.float64), generate
+
+
+@intrinsic
+def lane_of(typing: Any, vector: Any, lane: Any) -> Any:
+    return types.float64(
+        vector, types.intp
+    ), lambda context, builder, signature, values: builder.extract_element(*values)

@@ -9,7 +9,7 @@ from numba.core.errors import TypingError
 from .bits import State, next_uniform, start_block
 from .compilation import as_written, by_type, inline, subroutine
 from .memory import Grid, grid_of, part, seen_as
-from .simd import LANES, from_bits, to_bits, zero_lanes
+from .simd import LANES, false_lanes, from_bits, lane_of, pack_two, to_bits, zero_lanes
 from .variates import accepts, boost, chi_candidate, chi_constants, fill_normal, surely_accepts
 
 Source: TypeAlias = Any  # a stream or a numpy.random.Generator
@@ -94,18 +94,36 @@ def uniform(source: Any) -> Any:
 
 
 @subroutine
-def _accepted_normal(source: Source, x: float, u: float, centre: float, spread: float) -> float:
+def _settle(source: Source, df: float, x: float, u: float) -> float:
+    """The chi variate, when the first normal x and uniform u do not give it at once."""
     as_written()
+    centre, spread, power = chi_constants(df)
     while not accepts(x, u, centre, spread):
         x, u = normal(source), uniform(source)
-    return x
+    value = chi_candidate(x, centre, spread)
+    return boost(value, uniform(source), power) if df < 2.0 else value
 
 
 @inline
 def chi(source: Source, df: float) -> float:
-    centre, spread, power = chi_constants(df)
+    centre, spread, _ = chi_constants(df)
     x, u = normal(source), uniform(source)
-    if not surely_accepts(x, u, spread):
-        x = _accepted_normal(source, x, u, centre, spread)
-    value = chi_candidate(x, centre, spread)
-    return boost(value, uniform(source), power) if df < 2.0 else value
+    if df >= 2.0 and surely_accepts(x, u, spread):
+        return chi_candidate(x, centre, spread)
+    return _settle(source, df, x, u)
+
+
+@inline
+def two_chis(source: Source, first_df: float, second_df: float) -> tuple[float, float]:
+    """Side by side, since the square roots and divisions are most of the cost of a 2 x 2 draw."""
+    dfs = pack_two(first_df, second_df)
+    centre, spread, _ = chi_constants(dfs)
+    x, u = pack_two(normal(source), normal(source)), pack_two(uniform(source), uniform(source))
+    values, doubtful = (
+        chi_candidate(x, centre, spread),
+        false_lanes(surely_accepts(x, u, spread) & (dfs >= 2.0)),
+    )
+    first = _settle(source, first_df, lane_of(x, 0), lane_of(u, 0)) if doubtful & 1 else lane_of(values, 0)
+    return first, _settle(source, second_df, lane_of(x, 1), lane_of(u, 1)) if doubtful & 2 else lane_of(
+        values, 1
+    )

@@ -20,7 +20,7 @@ from .._kernels.compilation import BlockKernel
 from .progress import Progress
 
 _NANOSECONDS_WORTH_A_THREAD = 5e4
-_NANOSECONDS_IN_BATCH = 5e7  # Ctrl-C waits for the kernel to return
+_NANOSECONDS_IN_BATCH = 1e7  # Ctrl-C waits for the kernel to return
 
 _is_forked = False
 

@@ -94,7 +94,7 @@ def _draw(
     if status != OK:
         return status
     if d == 2:
-        first, last = chi(source, diagonal_df(df, 2, 0, inverse)), chi(source, diagonal_df(df, 2, 1, inverse))
+        first, last = scalar.two_chis(source, diagonal_df(df, 2, 0, inverse), diagonal_df(df, 2, 1, inverse))
         bartlett = first, scalar.normal(source), last
         upper = np.float64(scale[0, 0]), np.float64(scale[1, 0]), np.float64(scale[1, 1])
         x = pair.solve(bartlett, upper) if inverse else pair.multiply(bartlett, upper)
