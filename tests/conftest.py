@@ -1,4 +1,9 @@
+import os
+
 from hypothesis import settings
+
+# The tests' matrices are small, and BLAS's idle threads would take the cores from the other test process.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 # The first example may compile a kernel, so there is no deadline.
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from typing import TYPE_CHECKING, Any
 
+from .._extras import require
 from ..posterior import EmpiricalBayesPosterior, Posterior
 
 if TYPE_CHECKING:
@@ -29,13 +30,7 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6.4, 4.2)) -> Axes
         if not hasattr(ax, "set_xlabel"):
             raise TypeError(f"ax must be one matplotlib Axes, not {type(ax).__name__}")
         return ax
-    try:
-        import matplotlib.pyplot as plt
-    except ImportError as error:
-        raise ImportError(
-            'fastcov.plot needs matplotlib, from the plot extra: run pip install ".[plot]" in a clone of '
-            "fastcov"
-        ) from error
+    plt = require("matplotlib.pyplot", "plot")
     return plt.subplots(figsize=size, layout="constrained")[1]
 
 

@@ -1,11 +1,11 @@
 """A simulation study that compares the six methods, written on fastcov's public API alone."""
 
-import importlib
 import json
 import numbers
 import tempfile
 from pathlib import Path
 
+from .._extras import require
 from .design import DEFAULT_REPLICATES, DEFAULT_SEED
 
 __all__ = ["DEFAULT_REPLICATES", "DEFAULT_SEED", "run"]
@@ -36,7 +36,8 @@ def run(out: Path, seed: int, *, replicates: int = DEFAULT_REPLICATES) -> None:
         If `out` cannot be written. Both are raised before any work is done.
     """
     seed, replicates, out = _integer(seed, "seed", 0), _integer(replicates, "replicates", 2), Path(out)
-    _require_extra()
+    for module in "matplotlib", "sklearn":
+        require(module, "study")
     _require_writable(out)
     from . import figures, report
     from .measurements import Progress, measure
@@ -59,17 +60,6 @@ def _integer(value: int, name: str, smallest: int) -> int:
     if value < smallest:
         raise ValueError(f"{name} must be at least {smallest}, not {value}")
     return int(value)
-
-
-def _require_extra() -> None:
-    for module, package in ("matplotlib", "matplotlib"), ("sklearn", "scikit-learn"):
-        try:
-            importlib.import_module(module)
-        except ImportError as error:
-            raise ImportError(
-                f'the study needs {package}, from the study extra: run pip install ".[study]" in a clone of '
-                "fastcov"
-            ) from error
 
 
 def _require_writable(out: Path) -> None:
