@@ -4,14 +4,11 @@ import mpmath as mp
 
 mp.mp.dps = 60
 TINY = mp.mpf("1e-20")  # the remainders are 0/0 at zero
-QUARTER_TURN = (mp.pi / 4) ** 2
 
 # name: (the remainder to fit, its interval, the number of coefficients)
 REMAINDERS = {
     "_LOG": (lambda z: (2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 2) / z, [TINY, (3 - mp.sqrt(8)) ** 2], 7),
     "_EXP": (lambda r: (mp.expm1(r) - r) / r**2, [-mp.log(2) / 2, mp.log(2) / 2], 10),
-    "_SIN": (lambda z: (mp.sin(mp.sqrt(z)) / mp.sqrt(z) - 1) / z, [TINY, QUARTER_TURN], 6),
-    "_COS": (lambda z: (mp.cos(mp.sqrt(z)) - 1) / z, [TINY, QUARTER_TURN], 7),
 }
 
 if __name__ == "__main__":

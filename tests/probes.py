@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from fastcov._kernels import bits, elementary, variates
+from fastcov._kernels import bits, elementary, variates, ziggurat
 from fastcov._kernels.memory import grid_of, new_arena, part, release, seen_as
 from fastcov._kernels.simd import LANES, from_bits, to_bits, zero_lanes
 
@@ -15,12 +15,11 @@ def _vectors(array):
 
 @numba.njit
 def elementary_functions(x):
-    """log, exp, sin and cos of a multiple of eight numbers."""
-    out = np.empty((4, x.size))
+    """log and exp of a multiple of eight numbers."""
+    out = np.empty((2, x.size))
     source, results = _vectors(x), seen_as(grid_of(out), zero_lanes(LANES))
     for i in range(source.size):
         results[0, i], results[1, i] = elementary.log(source[i]), elementary.exp(source[i])
-        results[2, i], results[3, i] = elementary.sin_cos(source[i])
     return out
 
 
@@ -36,7 +35,7 @@ def philox(counter, key):
 
 
 @numba.njit
-def xoshiro(start, count):
+def random_bits(start, count):
     state, out = (start[0], start[1], start[2], start[3]), np.empty(count, np.uint64)
     for i in range(count):
         state, out[i] = bits.next_bits(state)
@@ -52,5 +51,5 @@ def fill_variates(key, block, df, out):
         variates.set_chi_df(table, i, zero_lanes(LANES) + df)
     for start in range(0, out.size // LANES, vectors):
         batch = part(_vectors(out), start, 1, vectors)
-        state = variates.fill_chi(state, table, batch) if df else variates.fill_normal(state, batch)
+        state = variates.fill_chi(state, table, batch) if df else ziggurat.fill_normal(state, batch)
     release(arena)

@@ -47,7 +47,7 @@ def test_cold_processes_share_a_cache_that_an_edit_makes_stale(install):
 
     # A constant in a callee in another file, which Numba's own cache would not notice.
     source = install / "_kernels" / "bits.py"
-    source.write_text(source.read_text().replace("rotate_left(s3, 45)", "rotate_left(s3, 44)"))
+    source.write_text(source.read_text().replace("rotate_left(c, 24)", "rotate_left(c, 25)"))
     value, compilations, _ = run_code(DRAW.format(d=2)).split()
     assert (value != expected(2), compilations) == (True, "1")
 

@@ -7,6 +7,8 @@ import pytest
 from helpers import Z, assert_distributed, assert_within_error
 from scipy import stats
 
+from fastcov._kernels import ziggurat
+
 KEY = np.array([1, 2, 3, 4], np.uint64)
 
 
@@ -24,22 +26,17 @@ def test_philox_gives_the_published_answers(counter, key, expected):
     assert (probes.philox(np.repeat(counter, 8).view(float), key) == expected[:, None]).all()
 
 
-def test_xoshiro_follows_its_definition():
-    def rotate(x, places):
-        return (x << places | x >> 64 - places) % 2**64
+def test_the_bits_are_those_of_numpys_sfc64():
+    generator = np.random.SFC64(1)
+    start = generator.state["state"]["state"].copy()
+    np.testing.assert_array_equal(probes.random_bits(start, 1000), generator.random_raw(1000))
 
-    s, expected = [1, 2, 3, 4], []
-    for _ in range(200):
-        expected.append((rotate((s[0] + s[3]) % 2**64, 23) + s[0]) % 2**64)
-        t = (s[1] << 17) % 2**64
-        s[2] ^= s[0]
-        s[3] ^= s[1]
-        s[1] ^= s[2]
-        s[0] ^= s[3]
-        s[2] ^= t
-        s[3] = rotate(s[3], 45)
-    assert expected[:2] == [41943041, 58720359]  # the reference program's first outputs
-    assert probes.xoshiro(KEY, 200).tolist() == expected
+
+def test_the_ziggurats_layers_have_equal_areas_and_follow_the_curve():
+    edges, heights = map(np.array, ziggurat.layers())
+    areas = edges[:-1] * np.diff(heights)
+    np.testing.assert_allclose(areas, areas[0], rtol=1e-9)
+    np.testing.assert_allclose(heights[1:], np.exp(-(edges[1:] ** 2) / 2), rtol=1e-14)
 
 
 _rng = np.random.default_rng(0)
@@ -51,10 +48,8 @@ _SMALL = _rng.choice([-1, 1], 1000) * 10 ** _rng.uniform(-15, -1, 1000)
     [
         (0, mpmath.log, [10 ** _rng.uniform(-307, 308, 2000), _rng.uniform(0.25, 4, 5000), 1 + _SMALL]),
         (1, mpmath.exp, [_rng.uniform(-745, 709.7, 4000), _rng.uniform(-2, 2, 3000), _SMALL]),
-        (2, mpmath.sin, [_rng.uniform(-np.pi / 4, np.pi / 4, 3000), _SMALL]),
-        (3, mpmath.cos, [_rng.uniform(-np.pi / 4, np.pi / 4, 3000), _SMALL]),
     ],
-    ids=["log", "exp", "sin", "cos"],
+    ids=["log", "exp"],
 )
 def test_elementary_functions_are_within_two_ulp(row, exact, points):
     x = np.concatenate(points)
@@ -82,6 +77,14 @@ def test_variates_are_right_in_the_body_and_the_tails(df):
     for tail in 1e-2, 1e-4:
         counts = (sample < distribution.ppf(tail)).sum(), (sample > distribution.isf(tail)).sum()
         assert_within_error(counts, tail * sample.size, np.sqrt(tail * sample.size))
+
+
+def test_normals_beyond_the_ziggurats_box_follow_the_tail():
+    edge = ziggurat.layers()[0][1]
+    far = np.concatenate([(x := variates(0, block))[np.abs(x) > edge] for block in range(100)])
+    expected = 2 * stats.norm.sf(edge) * 100 * 2**21
+    assert_within_error([(far < 0).sum(), (far > 0).sum()], expected / 2, np.sqrt(expected / 2))
+    assert_distributed(np.abs(far), stats.truncnorm(edge, np.inf))
 
 
 def test_lanes_pairs_and_blocks_are_uncorrelated():

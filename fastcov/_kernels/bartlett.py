@@ -9,6 +9,7 @@ A *group* is the draws that sit side by side in the lanes of a vector, or one dr
 A *round* is the groups whose random numbers are made in one go.
 """
 
+import itertools
 from typing import NamedTuple
 
 from numba.extending import register_jitable
@@ -18,7 +19,10 @@ from .compilation import as_written, glue, inline, subroutine
 from .memory import Arena, Grid, copy, lanes_in, part, seen_as, zeros
 from .pair import Pair
 from .simd import LANES, Real, zero_lanes
-from .variates import chi_table, fill_chi, fill_normal, set_chi_df
+from .tracing import Traced
+from .unrolled import Triangle, upper
+from .variates import chi_table, fill_chi, set_chi_df
+from .ziggurat import fill_normal
 
 _WIDEST_SIDE_BY_SIDE = 64  # beyond this d, the lanes hold neighbouring columns of one draw
 
@@ -49,9 +53,8 @@ class Noise(NamedTuple):
 
 @inline
 def _covering_vectors(arena: Arena, elements: int, zero: Real) -> Grid:
-    """The even number of vectors that hold so many elements like `zero`."""
-    pairs = (elements * lanes_in(zero) + 2 * LANES - 1) // (2 * LANES)
-    return zeros(arena, 1, 2 * pairs, zero_lanes(LANES))
+    """The vectors that hold so many elements like `zero`."""
+    return zeros(arena, 1, (elements * lanes_in(zero) + LANES - 1) // LANES, zero_lanes(LANES))
 
 
 @subroutine
@@ -86,6 +89,11 @@ def draw_round(state: State, noise: Noise) -> State:
 @inline
 def bartlett_pair(noise: Noise, group: int) -> Pair:
     return noise.chi[group, 0], noise.normals[group, 0], noise.chi[group, 1]
+
+
+def bartlett_triangle(noise: Traced, group: Traced, d: int) -> Triangle:
+    above = itertools.count()
+    return {(i, j): noise.chi[group, i] if i == j else noise.normals[group, next(above)] for i, j in upper(d)}
 
 
 @inline

@@ -1,4 +1,4 @@
-"""Random bits: xoshiro256++ streams (Blackman and Vigna), seeded by Philox4x32-10 (Salmon et al.).
+"""Random bits: SFC64 streams (Doty-Humphrey; also in NumPy), seeded by Philox4x32-10 (Salmon et al.).
 
 Philox turns (key, stream number) into a starting state, so any stream can start anywhere, at any time.
 A state is a tuple that each function takes and returns, which keeps it in registers.
@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .compilation import as_written, inline, subroutine
-from .simd import LANES, Bits, Real, fma, lane_numbers, rotate_left, spread_like, to_real
+from .memory import Grid
+from .simd import LANES, Bits, Real, fma, from_bits, lane_numbers, lane_of, rotate_left, spread_like, to_real
 
 State: TypeAlias = tuple[Bits, Bits, Bits, Bits]
 Key: TypeAlias = Any  # four uint64, of which the low halves are used
@@ -54,11 +55,21 @@ def start_block(key: Key, block: int) -> State:
 
 @inline
 def next_bits(state: State) -> tuple[State, Bits]:
-    s0, s1, s2, s3 = state
-    bits = rotate_left(s0 + s3, 23) + s0
-    s2 ^= s0
-    s3 ^= s1
-    return (s0 ^ s3, s1 ^ s2, s2 ^ (s1 << np.uint64(17)), rotate_left(s3, 45)), bits
+    a, b, c, counter = state
+    bits = a + b + counter
+    mixed = b ^ (b >> np.uint64(11)), c + (c << np.uint64(3)), rotate_left(c, 24) + bits
+    return (*mixed, counter + np.uint64(1)), bits
+
+
+@subroutine
+def fill_bits(state: State, out: Grid) -> tuple[State, State]:
+    """Fill vectors with random bits. Also start a scalar stream, for the few lanes that will need more."""
+    as_written()
+    for i in range(out.size):
+        state, bits = next_bits(state)
+        out[i] = from_bits(bits)
+    state, bits = next_bits(state)
+    return state, (lane_of(bits, 0), lane_of(bits, 1), lane_of(bits, 2), lane_of(bits, 3))
 
 
 @inline

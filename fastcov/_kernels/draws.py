@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from . import pair
+from . import pair, unrolled
 from .bartlett import (
     Noise,
     bartlett_matrix,
     bartlett_pair,
+    bartlett_triangle,
     draw_round,
     group_width,
     groups_in_round,
@@ -18,8 +19,9 @@ from .bartlett import (
 )
 from .bits import Key, start_block
 from .compilation import BlockKernel, as_written, glue, inline
-from .memory import Grid, grid_of, new_arena, prefetch, release, store_across_rows, zeros
-from .simd import LANES, zero_lanes
+from .memory import Grid, copy, grid_of, new_arena, part, prefetch, release, store_across_rows, zeros
+from .simd import LANES, spread_like, zero_lanes
+from .tracing import Traced, call, either, traced
 from .transfer import entry_places, load, store_matrices
 from .triangular import gram, multiply, solve, square
 
@@ -35,6 +37,8 @@ def draws_in_block(d: int) -> int:
 
 
 def draw_kernel(d: int) -> BlockKernel:
+    if 2 < d <= unrolled.LARGEST_UNROLLED:
+        return _kernel(LANES, traced(_write_small, d))
     return _kernel(group_width(d), _write_pairs if d == 2 else _write_matrices)
 
 
@@ -67,6 +71,7 @@ def _draw_blocks(
     scale, lane_df = square(arena, d, zero), zeros(arena, 1, 1, zero)
     work = square(arena, d, zero), square(arena, d, zero), square(arena, d, zero)
     places = entry_places(arena, scale, d, symmetric)
+    last_group = zeros(arena, _WIDTH if _WIDTH > 1 else 0, d * d, 0.0)
     load(scales, 0, 1, d, scale)
     for block in range(first, last):
         state = start_block(key, block)
@@ -81,7 +86,12 @@ def _draw_blocks(
                 draw = start + group * _WIDTH
                 if scales.rows > 1:
                     load(scales, draw, 1, d, scale)
-                _write_group(noise, group, scale, inverse, symmetric, work, places, rows, draw - skipped)
+                row = draw - skipped
+                is_whole = row + _WIDTH <= rows.rows
+                target = part(rows, row * d * d, _WIDTH, d * d) if is_whole else last_group
+                _write_group(noise, group, scale, inverse, symmetric, work, places, target)
+                if not is_whole:
+                    copy(last_group, 0, (rows.rows - row) * d * d, rows, row * d * d)
     release(arena)
 
 
@@ -95,19 +105,27 @@ def _write_pairs(
     work: tuple[Grid, ...],
     places: Grid,
     out: Grid,
-    row: int,
 ) -> None:
     bartlett = bartlett_pair(noise, group)
     x = pair.solve(bartlett, pair.load(scale)) if inverse else pair.multiply(bartlett, pair.load(scale))
     if symmetric:
         x = pair.gram(x)
-    if row + LANES <= out.rows:
-        for line in range(4):
-            prefetch(out, 4 * (row + _ROWS_AHEAD) + line * LANES)
-        store_across_rows(out, row, 0, (x[0], x[1] if symmetric else zero_lanes(LANES), x[1], x[2]))
-    else:
-        work[0][0, 0], work[0][0, 1], work[0][1, 1] = x
-        store_matrices(work[0], 2, symmetric, places, out, row)
+    for line in range(4):
+        prefetch(out, 4 * _ROWS_AHEAD + line * LANES)
+    store_across_rows(out, 0, 0, (x[0], x[1] if symmetric else zero_lanes(LANES), x[1], x[2]))
+
+
+def _write_small(
+    d: int, noise: Traced, group: Traced, scale: Traced, inverse: Traced, symmetric: Traced, *rest: Traced
+) -> None:
+    out, everywhere = rest[-1], list(np.ndindex(d, d))
+    for line in range(d * d):
+        call(prefetch, out, (groups_in_round(d) * d * d + line) * LANES)
+    factors = bartlett_triangle(noise, group, d), unrolled.load(scale, d)
+    factor = either(inverse, lambda: unrolled.solve(*factors), lambda: unrolled.multiply(*factors))
+    x = either(symmetric, lambda: unrolled.gram(factor), lambda: factor)
+    above = either(symmetric, lambda: x, lambda: dict.fromkeys(x, call(spread_like, 0.0, x[0, 0])))
+    call(store_across_rows, out, 0, 0, tuple(above[i, j] if i < j else x[j, i] for i, j in everywhere))
 
 
 @glue
@@ -120,7 +138,6 @@ def _write_matrices(
     work: tuple[Grid, ...],
     places: Grid,
     out: Grid,
-    row: int,
 ) -> None:
     d = noise.chi.columns
     bartlett, factor, product = work
@@ -131,4 +148,4 @@ def _write_matrices(
         multiply(bartlett, scale, d, factor)
     if symmetric:
         gram(factor, d, product)
-    store_matrices(product if symmetric else factor, d, symmetric, places, out, row)
+    store_matrices(product if symmetric else factor, d, symmetric, places, out, 0)

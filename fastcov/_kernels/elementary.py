@@ -1,4 +1,4 @@
-"""log, exp, sin and cos for vectors, where the C library would be called lane by lane.
+"""log and exp for vectors, where the C library would be called lane by lane.
 
 Each is within two ulp. The coefficients come from scripts/fit_polynomials.py.
 """
@@ -16,10 +16,6 @@ _LOG = (0.14616449685043406, 0.15331721600556042, 0.18182889125261723, 0.2222221
 _EXP = (2.5100375832561234e-08, 2.7620075879983367e-07, 2.7557268480310024e-06, 2.4801521322368692e-05,
         0.00019841269863040545, 0.0013888888917196719, 0.008333333333330065, 0.041666666666624164,
         0.16666666666666669, 0.5000000000000001)
-_SIN = (1.5918129294866608e-10, -2.5051131845003624e-08, 2.755731610255244e-06, -0.00019841269836758574,
-        0.008333333333330948, -0.16666666666666666)
-_COS = (-1.1367998654022494e-11, 2.0875886738047052e-09, -2.7557315566341895e-07, 2.480158729369346e-05,
-        -0.0013888888888880775, 0.04166666666666664, -0.5)
 # fmt: on
 
 _LN2 = math.log(2)
@@ -59,10 +55,3 @@ def exp(x: Real) -> Real:
     # 2^k in two steps, so that the result underflows and overflows where it should.
     half = fma(k, 0.5, _ROUNDER) - _ROUNDER
     return (1.0 + fma(r * r, polynomial(r, _EXP), r)) * _power_of_two(half) * _power_of_two(k - half)
-
-
-@inline
-def sin_cos(angle: Real) -> tuple[Real, Real]:
-    """The sine and cosine of an angle within pi/4 of zero."""
-    square = angle * angle
-    return fma(angle * square, polynomial(square, _SIN), angle), fma(square, polynomial(square, _COS), 1.0)

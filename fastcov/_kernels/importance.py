@@ -8,15 +8,16 @@ matrix U, with G G' = R^-T D R^-1, and up to a constant that the caller adds:
 """
 
 import functools
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import pair
+from . import unrolled
 from .bartlett import (
     Noise,
     bartlett_matrix,
-    bartlett_pair,
+    bartlett_triangle,
     draw_round,
     group_width,
     groups_in_round,
@@ -29,6 +30,7 @@ from .elementary import log
 from .logsumexp import NO_SHIFT, accumulate, close_record
 from .memory import Arena, Grid, grid_of, lanes_in, new_arena, part, release, seen_as, zeros
 from .simd import LANES, Real, at_least, false_lanes, fma, lowest_set_bit, spread_like, zero_lanes
+from .tracing import Traced, call, either, traced
 from .transfer import load
 from .triangular import gram, multiply, row_norm_squared, solve, square
 
@@ -55,7 +57,8 @@ def importance_block_size(d: int) -> int:
 
 
 def importance_kernel(d: int) -> BlockKernel:
-    return _kernel(group_width(d), _weigh_pairs if d == 2 else _weigh_matrices)
+    is_small = 1 < d <= unrolled.LARGEST_UNROLLED
+    return _kernel(group_width(d), traced(_weigh_small, d) if is_small else _weigh_matrices)
 
 
 @functools.cache
@@ -111,7 +114,7 @@ def _weigh_blocks(
             state = draw_round(state, noise)
             for group in range(groups):
                 noise.chi[group, 0] = at_least(noise.chi[group, 0], _SMALLEST_PIVOT)
-                log_weights[group] = _weigh_group(noise, group, problem, work, values)
+                _weigh_group(noise, group, problem, work, log_weights, values)
             for unwanted in range(left, groups * _WIDTH):
                 seen_as(log_weights, 0.0)[unwanted] = -np.inf
             tail_size = _keep_tail(log_weights, threshold, tail, tail_size)
@@ -140,28 +143,32 @@ def _keep_tail(log_weights: Grid, threshold: float, tail: Grid, size: int) -> in
     return size
 
 
-@inline
-def _weigh_pairs(noise: Noise, group: int, problem: _Problem, work: tuple[Grid, ...], values: Grid) -> Real:
-    bartlett = bartlett_pair(noise, group)
-    draw, centre = pair.gram(pair.solve(bartlett, pair.load(problem.proposal))), pair.load(problem.centre)
-    values[group, 0] = draw[0] - centre[0]
-    values[group, 1] = draw[1] - centre[1]
-    values[group, 2] = draw[2] - centre[2]
-    target = pair.row_norms_squared(pair.multiply(pair.load(problem.target), bartlett))
-    proposal = pair.row_norms_squared(bartlett)
-    excess = (target[0] - proposal[0]) + (target[1] - proposal[1])
-    log_weight = fma(problem.df_gap, log(bartlett[0] * bartlett[2]), -0.5 * excess)
-    if problem.power:
-        precision = pair.row_norms_squared(pair.multiply(pair.load(problem.inverse), bartlett))
-        prior = log(precision[0] + problem.offsets[0]) + log(precision[1] + problem.offsets[1])
-        log_weight = fma(-problem.power, prior, log_weight)
-    return log_weight
+def _weigh_small(
+    d: int, noise: Traced, group: Traced, problem: Traced, work: Traced, log_weights: Traced, values: Traced
+) -> None:
+    bartlett = bartlett_triangle(noise, group, d)
+    draw = unrolled.gram(unrolled.solve(bartlett, unrolled.load(problem.proposal, d)))
+    for k, place in enumerate(draw):
+        values[group, k] = draw[place] - problem.centre[place]
+    target = unrolled.multiply(unrolled.load(problem.target, d), bartlett)
+    of_target, of_proposal = (unrolled.dot((x, x) for x in each.values()) for each in (target, bartlett))
+    log_det = call(log, functools.reduce(operator.mul, (bartlett[i, i] for i in range(d))))
+    log_weights[group] = call(fma, problem.df_gap, log_det, (of_target - of_proposal) * -0.5)
+
+    def weigh_by_prior() -> dict[Any, Traced]:
+        factor = unrolled.multiply(unrolled.load(problem.inverse, d), bartlett)
+        for i in range(d):
+            term = call(log, unrolled.row_norm_squared(factor, i, d) + problem.offsets[i])
+            log_weights[group] -= term * problem.power
+        return {}
+
+    either(problem.power, weigh_by_prior, dict)
 
 
 @glue
 def _weigh_matrices(
-    noise: Noise, group: int, problem: _Problem, work: tuple[Grid, ...], values: Grid
-) -> Real:
+    noise: Noise, group: int, problem: _Problem, work: tuple[Grid, ...], log_weights: Grid, values: Grid
+) -> None:
     d = noise.chi.columns
     bartlett, factor, draw = work
     bartlett_matrix(noise, group, d, bartlett)
@@ -179,4 +186,4 @@ def _weigh_matrices(
         multiply(problem.inverse, bartlett, d, factor)
         for i in range(d):
             log_weight -= problem.power * log(row_norm_squared(factor, i, d) + problem.offsets[i])
-    return log_weight
+    log_weights[group] = log_weight

@@ -5,6 +5,7 @@ indices. `grid[i, j]` and the flat `grid[k]` read and write it; `rows`, `columns
 """
 
 import operator
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -188,6 +189,53 @@ def prefetch(typing: Any, grid: Any, index: Any) -> Any:
     return types.void(grid, types.intp), generate
 
 
+def shared_table(name: str, values: list[float]) -> Callable[..., Any]:
+    """A step that gives the values as a grid of one row. A kernel holds one copy for all its uses."""
+    kind = _Grid(types.float64)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        table = builder.module.globals.get(symbol := f"fastcov.{name}")
+        if table is None:
+            content = cgutils.make_bytearray(np.array(values).tobytes())
+            table = cgutils.global_constant(builder, symbol, content, "linkonce_odr")
+            table.align = _CACHE_LINE
+        return _make(context, builder, kind, table, cgutils.intp_t(1), cgutils.intp_t(len(values)))
+
+    return intrinsic(lambda typing: (kind(), generate))
+
+
+@intrinsic
+def look_up_neighbours(typing: Any, table: Any, indices: Any, place: Any, mask: Any) -> Any:
+    """table[k] and table[k + 1], where k is the masked bits of each lane of indices[place].
+
+    The lanes are read from memory one by one, since many processors take longer to gather.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes = _address(context, builder, indices, values[1], values[2:3])
+        lanes, pairs = builder.bitcast(lanes, cgutils.intp_t.as_pointer()), []
+        for lane in range(LANES):
+            k = builder.and_(builder.load(cgutils.gep(builder, lanes, lane)), values[3])
+            pairs.append(builder.load(_floats_at(context, builder, table, values[0], [k], 2), align=8))
+        even, odd = _join(builder, pairs[::2]), _join(builder, pairs[1::2])
+        return context.make_tuple(builder, signature.return_type, _swap_blocks(builder, even, odd, 1))
+
+    return types.UniTuple(indices.dtype, 2)(table, indices, types.intp, types.uint64), generate
+
+
+def _join(builder: Any, vectors: list[Any]) -> Any:
+    while len(vectors) > 1:
+        picks = range(2 * vectors[0].type.count)
+        vectors = [shuffle(builder, a, b, picks) for a, b in zip(vectors[::2], vectors[1::2], strict=True)]
+    return vectors[0]
+
+
+def _swap_blocks(builder: Any, a: Any, b: Any, size: int) -> list[Any]:
+    """Trade the odd blocks of lanes in `a` for the even ones in `b`: one instruction for each result."""
+    even = [lane - size + LANES if lane & size else lane for lane in range(LANES)]
+    return [shuffle(builder, a, b, even), shuffle(builder, a, b, [pick + size for pick in even])]
+
+
 def _floats_at(context: Any, builder: Any, kind: Any, grid: Any, index: list[Any], count: int) -> Any:
     pointer = _address(context, builder, kind, grid, index)
     return builder.bitcast(pointer, ir.VectorType(ir.DoubleType(), count).as_pointer())
@@ -211,41 +259,45 @@ def store_strip(typing: Any, grid: Any, row: Any, column: Any, strip: Any) -> An
     return types.void(grid, types.intp, types.intp, strip), generate
 
 
-def _interleave(builder: Any, vectors: list[Any], rounds: int) -> list[Any]:
-    """Perfect shuffles. On 2^k vectors, k rounds put lane 0 of each first, and 3 more undo that."""
-    low = [lane // 2 + LANES * (lane % 2) for lane in range(LANES)]
-    high = [pick + LANES // 2 for pick in low]
-    half = len(vectors) // 2
-    for _ in range(rounds if half else 0):
-        pairs = zip(vectors[:half], vectors[half:], strict=True)
-        vectors = [shuffle(builder, a, b, picks) for a, b in pairs for picks in (low, high)]
-    return vectors
+def _transpose_fours(builder: Any, vectors: list[Any]) -> list[Any]:
+    """Four vectors are two 4 x 4 matrices side by side. Transpose each."""
+    (a, b), (c, d) = (_swap_blocks(builder, vectors[k], vectors[k + 1], 1) for k in (0, 2))
+    (a, c), (b, d) = _swap_blocks(builder, a, c, 2), _swap_blocks(builder, b, d, 2)
+    return [a, b, c, d]
 
 
 @intrinsic
 def store_across_rows(typing: Any, out: Any, row: Any, column: Any, vectors: Any) -> Any:
-    """out[row + lane, column + k] = vectors[k][lane], for eight vectors, or for fewer that fill the rows."""
+    """out[row + lane, column + k] = vectors[k][lane], for a tuple of four or more vectors."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        rows_per_vector = LANES // len(vectors)
-        for k, vector in enumerate(
-            _interleave(builder, cgutils.unpack_tuple(builder, values[3]), len(vectors).bit_length() - 1)
-        ):
-            index = [builder.add(values[1], cgutils.intp_t(k * rows_per_vector)), values[2]]
-            builder.store(vector, _floats_at(context, builder, out, values[0], index, LANES), align=8)
+        entries = cgutils.unpack_tuple(builder, values[3])
+        for start in range(0, len(entries), 4):
+            k = min(start, len(entries) - 4)  # the last step overlaps the one before
+            fours = _transpose_fours(builder, entries[k : k + 4])
+            for lane in range(LANES):
+                index = [
+                    builder.add(value, value.type(step))
+                    for value, step in zip(values[1:3], (lane, k), strict=True)
+                ]
+                four = shuffle(
+                    builder, fours[lane % 4], fours[lane % 4], range(lane // 4 * 4, lane // 4 * 4 + 4)
+                )
+                builder.store(four, _floats_at(context, builder, out, values[0], index, 4), align=8)
 
     return types.void(out, types.intp, types.intp, vectors), generate
 
 
-@intrinsic(prefer_literal=True)
-def load_across_rows(typing: Any, source: Any, row: Any, column: Any, count: Any) -> Any:
-    """The reverse of `store_across_rows`, for a count of vectors that is known at compile time."""
-    result = types.UniTuple(Vector(types.float64, LANES), count.literal_value)
+@intrinsic
+def load_across_rows(typing: Any, source: Any, row: Any, column: Any) -> Any:
+    """The reverse of `store_across_rows`, for four vectors."""
+    result = types.UniTuple(Vector(types.float64, LANES), 4)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        rows = (builder.add(values[1], cgutils.intp_t(k)) for k in range(0, LANES, LANES // len(result)))
-        pointers = (_floats_at(context, builder, source, values[0], [row, values[2]], LANES) for row in rows)
-        vectors = _interleave(builder, [builder.load(pointer, align=8) for pointer in pointers], 3)
-        return context.make_tuple(builder, result, vectors)
+        rows = (builder.add(values[1], cgutils.intp_t(lane)) for lane in range(LANES))
+        pointers = (_floats_at(context, builder, source, values[0], [row, values[2]], 4) for row in rows)
+        fours = [builder.load(pointer, align=8) for pointer in pointers]
+        vectors = [_join(builder, fours[first::4]) for first in range(4)]
+        return context.make_tuple(builder, result, _transpose_fours(builder, vectors))
 
-    return result(source, types.intp, types.intp, count), generate
+    return result(source, types.intp, types.intp), generate

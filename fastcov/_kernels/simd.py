@@ -5,6 +5,7 @@ auto-vectoriser. A scalar or narrower operand is repeated to fit. Every function
 scalars, so an algorithm written once runs on one number or on eight.
 """
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -194,14 +195,18 @@ def spread_like(typing: Any, value: Any, model: Any) -> Any:
 
 @intrinsic
 def polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
-    """Horner's rule; the coefficients are a tuple, highest power first."""
+    """The coefficients are a tuple, highest power first. Horner's rule in x^2 halves the chain of waits."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        scalars = cgutils.unpack_tuple(builder, values[1])
-        total, *rest = (widen(context, builder, scalar, types.float64, x) for scalar in scalars)
-        for coefficient in rest:
-            total = _call(builder, "fmuladd", total, values[0], coefficient)
-        return total
+        terms = [
+            widen(context, builder, c, types.float64, x) for c in cgutils.unpack_tuple(builder, values[1])
+        ]
+        square = builder.fmul(values[0], values[0])
+        odd, even = (
+            functools.reduce(lambda total, term: _call(builder, "fmuladd", total, square, term), half[::-1])
+            for half in (terms[-2::-2], terms[::-2])
+        )
+        return _call(builder, "fmuladd", odd, values[0], even)
 
     return x(x, coefficients), generate
 
@@ -238,14 +243,6 @@ def rotate_left(typing: Any, bits: Any, places: Any) -> Any:
         return _call(builder, "fshl", value, value, count)
 
     return _lanewise(emit, types.uint64, [bits, places], [types.uint64] * 2)
-
-
-@intrinsic
-def top_bit(typing: Any, bits: Any) -> Any:
-    def emit(builder: Any, value: Any) -> Any:
-        return builder.icmp_signed("<", value, value.type(None))
-
-    return _lanewise(emit, types.boolean, [bits], [types.uint64])
 
 
 @intrinsic
@@ -320,6 +317,7 @@ def pack_two(typing: Any, first: Any, second: Any) -> Any:
 
 @intrinsic
 def lane_of(typing: Any, vector: Any, lane: Any) -> Any:
-    return types.float64(
-        vector, types.intp
-    ), lambda context, builder, signature, values: builder.extract_element(*values)
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.extract_element(*values)
+
+    return vector.scalar(vector, types.intp), generate

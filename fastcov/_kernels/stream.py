@@ -10,7 +10,8 @@ from .bits import State, next_uniform, start_block
 from .compilation import as_written, by_type, inline, subroutine
 from .memory import Grid, grid_of, part, seen_as
 from .simd import LANES, false_lanes, from_bits, lane_of, pack_two, to_bits, zero_lanes
-from .variates import accepts, boost, chi_candidate, chi_constants, fill_normal, surely_accepts
+from .variates import accepts, boost, chi_candidate, chi_constants, surely_accepts
+from .ziggurat import fill_normal
 
 Source: TypeAlias = Any  # a stream or a numpy.random.Generator
 

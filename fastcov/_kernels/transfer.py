@@ -38,16 +38,14 @@ def load_matrices(source: Grid, first: int, d: int, places: Grid, out: Grid) -> 
     vectors = seen_as(out, zero_lanes(LANES))
     if lanes_in(out) != LANES or first + LANES > source.rows or d == 1:
         load(source, first, 1, d, out)
-    elif d == 2:
-        vectors[0, 0], vectors[1, 0], vectors[0, 1], vectors[1, 1] = load_across_rows(source, first, 0, 4)
-    else:
-        for start in range(0, d * d, LANES):
-            k = min(start, d * d - LANES)
-            for line in range(LANES):
-                prefetch(source, (first + LANES) * d * d + (start + line) * LANES)
-            entries = load_across_rows(source, first, k, LANES)
-            for step in range(LANES):
-                vectors[to_bits(places[k + step])] = entries[step]
+        return
+    for start in range(0, d * d, 4):
+        k = min(start, d * d - 4)
+        for line in range(4):
+            prefetch(source, (first + LANES) * d * d + (start + line) * LANES)
+        entries = load_across_rows(source, first, k)
+        for step in range(4):
+            vectors[to_bits(places[k + step])] = entries[step]
 
 
 @inline
@@ -80,12 +78,11 @@ def _store_side_by_side(matrix: Grid, places: Grid, out: Grid, first: int) -> No
     def entry(k: int) -> Real:
         return matrix[to_bits(places[k])]
 
-    for start in range(0, places.size, LANES):
-        k = min(start, places.size - LANES)  # the last step overlaps the one before
-        for line in range(LANES):  # the processor does not foresee writes that jump between rows
+    for start in range(0, places.size, 4):
+        k = min(start, places.size - 4)  # the last step overlaps the one before
+        for line in range(4):  # the processor does not foresee writes that jump between rows
             prefetch(out, (first + LANES) * out.columns + (start + line) * LANES)
-        low = entry(k), entry(k + 1), entry(k + 2), entry(k + 3)
-        store_across_rows(out, first, k, (*low, entry(k + 4), entry(k + 5), entry(k + 6), entry(k + 7)))
+        store_across_rows(out, first, k, (entry(k), entry(k + 1), entry(k + 2), entry(k + 3)))
 
 
 @inline
@@ -115,10 +112,8 @@ def store_matrices(matrix: Grid, d: int, symmetric: bool, places: Grid, out: Gri
     is_full = width == LANES and first + LANES <= out.rows
     if width == 1 and d >= LANES:
         _store_large(floats, d, symmetric, part(out, first * out.columns, d, d))
-    elif is_full and places.size >= LANES:
+    elif is_full and d > 1:
         _store_side_by_side(vectors, places, out, first)
-    elif is_full and out.columns == 1:
-        store_across_rows(out, first, 0, (vectors[0],))
     else:
         for lane in range(min(width, out.rows - first)):
             for k in range(places.size):

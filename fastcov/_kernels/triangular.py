@@ -18,8 +18,9 @@ def square(arena: Arena, d: int, zero: Real) -> Grid:
     as_written()
     step = max(_ROWS, STRIP // lanes_in(zero))
     size = (d + step - 1) // step * step
-    # One spare cache line on each row, so that a column does not fall into a single cache set.
-    matrix = zeros(arena, size, size + LANES // lanes_in(zero), zero)
+    # Rows of an odd number of cache lines, so that a column spreads over all the sets of the cache.
+    in_line = LANES // lanes_in(zero)
+    matrix = zeros(arena, size, (size // in_line | 1) * in_line, zero)
     for i in range(size):
         matrix[i, i] = zero + 1.0
     return matrix

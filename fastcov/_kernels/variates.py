@@ -1,12 +1,10 @@
-"""Normal and chi variates. A chi variate with df degrees of freedom is sqrt(2 Gamma(df / 2))."""
-
-import math
+"""Chi variates. One with df degrees of freedom is sqrt(2 Gamma(df / 2))."""
 
 import numpy as np
 
-from .bits import State, next_bits, next_uniform
+from .bits import State, fill_bits, next_bits, next_uniform
 from .compilation import as_written, inline, subroutine
-from .elementary import exp, log, sin_cos
+from .elementary import exp, log
 from .memory import Arena, Grid, part, seen_as, zeros
 from .simd import (
     LANES,
@@ -20,34 +18,14 @@ from .simd import (
     lowest_set_bit,
     sqrt,
     to_bits,
-    top_bit,
     where,
     zero_lanes,
 )
+from .ziggurat import VECTORS_IN_WORD, fill_normal, normal_from
 
-_ONE = np.float64(1).view(np.uint64)
-
-
-@inline
-def _box_muller(log_uniform: Real, bits: Bits) -> tuple[Real, Real]:
-    """The angle is drawn in a quarter turn; two spare bits choose which quarter."""
-    radius = from_bits(to_bits(sqrt(-2.0 * log_uniform)) ^ (bits << np.uint64(63)))
-    sine, cosine = sin_cos((from_bits(bits >> np.uint64(12) | _ONE) - 1.5) * (math.pi / 2))
-    swap = top_bit(bits << np.uint64(62))
-    return radius * where(swap, sine, cosine), radius * where(swap, cosine, sine)
-
-
-@subroutine
-def fill_normal(state: State, out: Grid) -> State:
-    """Fill an even number of vectors with standard normals, in two short passes that overlap well."""
-    as_written()
-    for pair in range(out.size // 2):
-        state, uniform = next_uniform(state)
-        out[2 * pair] = log(uniform)
-    for pair in range(out.size // 2):
-        state, bits = next_bits(state)
-        out[2 * pair], out[2 * pair + 1] = _box_muller(out[2 * pair], bits)
-    return state
+_COARSE_STEP = 2.0**-16
+_COARSE_BITS = np.uint64(2**16 - 1)
+_COARSE_BASE = np.float64(2.0**36).view(np.uint64)  # whose last bit is worth one step
 
 
 @inline
@@ -74,8 +52,8 @@ def surely_accepts(normal: Real, uniform: Real, spread: Real) -> Mask:
     With t = spread * normal, the log acceptance probability is -3 centre times the integral of
     s^3 / (1 + s) from 0 to t, which is at least -(normal t)^2 / (12 min(1, 1 + t)).
     """
-    t = spread * normal
-    return (normal * t) * (normal * t) < fma(uniform, -12.0, 12.0) * at_most(1.0 + t, 1.0)
+    product, root = normal * normal * spread, fma(spread, normal, 1.0)
+    return product * product < fma(uniform, -12.0, 12.0) * at_most(root, 1.0)
 
 
 @inline
@@ -92,16 +70,15 @@ def boost(chi: Real, uniform: Real, power: Real) -> Real:
     return chi * exp(power * log(uniform))
 
 
-# The rows of a chi table: the constants of each variate, then room for the candidates and the doubtful ones.
-_CENTRE, _SPREAD, _POWER, _NORMAL, _UNIFORM, _DOUBTFUL = range(6)
-_PLACE = _DOUBTFUL + _UNIFORM + 1
+# The rows of a chi table: the constants of each variate, room for random bits, and the sum of the powers.
+_CENTRE, _SPREAD, _POWER, _BITS, _ANY_POWER = range(5)
 
 
 @subroutine
 def chi_table(arena: Arena, vectors: int) -> Grid:
-    """The workspace of `fill_chi` for an even number of vectors, to be set by `set_chi_df`."""
+    """The workspace of `fill_chi`, to be set by `set_chi_df`."""
     as_written()
-    table = zeros(arena, _PLACE + 1, vectors, zero_lanes(LANES))
+    table = zeros(arena, _ANY_POWER + 1, vectors, zero_lanes(LANES))
     for i in range(vectors):
         table[_CENTRE, i] = zero_lanes(LANES) + 1.0  # spare places accept at once
     return table
@@ -111,58 +88,52 @@ def chi_table(arena: Arena, vectors: int) -> Grid:
 def set_chi_df(table: Grid, place: int, df: Real) -> None:
     constants = seen_as(table, df)
     constants[_CENTRE, place], constants[_SPREAD, place], constants[_POWER, place] = chi_constants(df)
+    constants[_ANY_POWER, 0] += constants[_POWER, place]
+
+
+@inline
+def _ceiling(bits: Bits, i: int) -> Real:
+    """Vector i's uniform, rounded up to 16 bits. That nearly always decides, so four vectors share a word."""
+    quarter = bits >> np.uint64(16 * (i & 3)) & _COARSE_BITS
+    return from_bits(quarter | _COARSE_BASE) - (2.0**36 - _COARSE_STEP)
+
+
+@subroutine
+def _settle(state: State, normal: float, ceiling: float, centre: float, spread: float) -> tuple[State, float]:
+    """One chi variate, by the whole method, from its first candidate and a scalar stream."""
+    as_written()
+    state, uniform = next_uniform(state)
+    uniform = fma(uniform, _COARSE_STEP, ceiling - _COARSE_STEP)
+    while not (surely_accepts(normal, uniform, spread) or accepts(normal, uniform, centre, spread)):
+        state, bits = next_bits(state)
+        state, normal = normal_from(state, bits)
+        state, uniform = next_uniform(state)
+    return state, chi_candidate(normal, centre, spread)
 
 
 @subroutine
 def fill_chi(state: State, table: Grid, out: Grid) -> State:
-    """Fill `out` with the chi variates that `table` describes: one cheap pass, then a repair of the rest."""
+    """The chi variates that `table` describes: the plain cases in vectors, and the rest one by one."""
     as_written()
-    state = fill_normal(state, part(table, _NORMAL * out.size, 1, out.size))
-    floats = seen_as(table, 0.0)
-    doubtful = 0
-    for start in range(0, out.size, 64 // LANES):
-        flags = np.uint64(0)
-        for i in range(start, min(start + 64 // LANES, out.size)):
-            state, uniform = next_uniform(state)
-            table[_UNIFORM, i] = uniform
-            normal, spread = table[_NORMAL, i], table[_SPREAD, i]
-            out[i] = chi_candidate(normal, table[_CENTRE, i], spread)
-            flags |= false_lanes(surely_accepts(normal, uniform, spread)) << np.uint64(LANES * (i - start))
-        while flags:
-            floats[_PLACE, doubtful] = LANES * start + lowest_set_bit(flags)
-            doubtful += 1
-            flags &= flags - np.uint64(1)
-    if doubtful:
-        state = _repair(state, table, doubtful, seen_as(out, 0.0))
-    for i in range(out.size):
-        if false_lanes(table[_POWER, i] <= 0.0):
-            state, uniform = next_uniform(state)
-            out[i] = boost(out[i], uniform, table[_POWER, i])
-    return state
-
-
-@subroutine
-def _repair(state: State, table: Grid, count: int, out: Grid) -> State:
-    """Pack the doubtful candidates into vectors, test them exactly and redraw those that fail."""
-    as_written()
-    floats = seen_as(table, 0.0)
-    vectors = (count + LANES - 1) // LANES
-    for k in range(vectors * LANES):
-        place = int(floats[_PLACE, min(k, count - 1)])
-        for row in (_CENTRE, _SPREAD, _NORMAL, _UNIFORM):
-            floats[_DOUBTFUL + row, k] = floats[row, place]
-    for i in range(vectors):
-        centre, spread = table[_DOUBTFUL + _CENTRE, i], table[_DOUBTFUL + _SPREAD, i]
-        normal = table[_DOUBTFUL + _NORMAL, i]
-        accepted = accepts(normal, table[_DOUBTFUL + _UNIFORM, i], centre, spread)
-        while false_lanes(accepted):
-            state, uniform = next_uniform(state)
-            state, bits = next_bits(state)
-            fresh = _box_muller(log(uniform), bits)[0]
-            state, uniform = next_uniform(state)
-            normal = where(accepted, normal, fresh)
-            accepted |= accepts(fresh, uniform, centre, spread)
-        table[_DOUBTFUL + _NORMAL, i] = chi_candidate(normal, centre, spread)
-    for k in range(count):
-        out[int(floats[_PLACE, k])] = floats[_DOUBTFUL + _NORMAL, k]
+    state, spare = fill_bits(fill_normal(state, out), part(table, _BITS * out.size, 1, (out.size + 3) >> 2))
+    constants, floats = seen_as(table, 0.0), seen_as(out, 0.0)
+    for start in range(0, out.size, VECTORS_IN_WORD):
+        doubtful = np.uint64(0)
+        for i in range(start, min(start + VECTORS_IN_WORD, out.size)):
+            normal, spread = out[i], table[_SPREAD, i]
+            is_plain = surely_accepts(normal, _ceiling(to_bits(table[_BITS, i >> 2]), i), spread)
+            out[i] = where(is_plain, chi_candidate(normal, table[_CENTRE, i], spread), normal)
+            doubtful |= false_lanes(is_plain) << np.uint64(LANES * (i - start))
+        while doubtful:
+            k = LANES * start + lowest_set_bit(doubtful)
+            doubtful &= doubtful - np.uint64(1)
+            ceiling = _ceiling(to_bits(constants[_BITS, k // (4 * LANES) * LANES + k % LANES]), k // LANES)
+            spare, floats[k] = _settle(
+                spare, floats[k], ceiling, constants[_CENTRE, k], constants[_SPREAD, k]
+            )
+    if false_lanes(table[_ANY_POWER, 0] <= 0.0):
+        for i in range(out.size):
+            if false_lanes(table[_POWER, i] <= 0.0):
+                state, uniform = next_uniform(state)
+                out[i] = boost(out[i], uniform, table[_POWER, i])
     return state

@@ -152,7 +152,7 @@ def _new_chains(arena: Arena, d: int, size: int, rank: int, callback: int) -> tu
         (new(), new(), new(), new()),
         new(),
         zeros(arena, 1, size + 1, zero),
-        zeros(arena, TRAJECTORY_ROWS, size + size % 2, zero),
+        zeros(arena, TRAJECTORY_ROWS, size, zero),
         new(),
         (new(), new(), new(), new(), new()),
         (new(), new(), new()),

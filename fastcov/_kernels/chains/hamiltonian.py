@@ -14,7 +14,7 @@ from ..compilation import as_written, bind, subroutine
 from ..elementary import exp
 from ..memory import part
 from ..simd import LANES, Real, at_least, at_most, fma, lane_sum, sqrt, where, zero_lanes
-from ..variates import fill_normal
+from ..ziggurat import fill_normal
 from .workspace import Chains
 
 TRAJECTORY_ROWS = 4

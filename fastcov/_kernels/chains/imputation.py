@@ -13,7 +13,7 @@ from ..compilation import as_written, inline, subroutine
 from ..memory import Arena, Grid, part, zeros
 from ..simd import LANES, fma, sqrt, zero_lanes
 from ..triangular import UPPER, product, solve, square
-from ..variates import fill_normal
+from ..ziggurat import fill_normal
 from .workspace import Chains
 
 
@@ -37,7 +37,7 @@ def new_scratch(arena: Arena, d: int) -> tuple[tuple[Grid, Grid, Grid], Grid]:
 
 @inline
 def _normals(state: State, gaps: Gaps, count: int) -> State:
-    return fill_normal(state, part(gaps.vectors, 0, 1, count + count % 2))
+    return fill_normal(state, part(gaps.vectors, 0, 1, count))
 
 
 @subroutine

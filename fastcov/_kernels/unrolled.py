@@ -1,0 +1,44 @@
+"""The algebra of `triangular` for small matrices, traced into straight-line code that works in registers."""
+
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+from .simd import fma
+from .tracing import Traced, call
+
+LARGEST_UNROLLED = 8  # beyond this the code is slow to compile, and tiles are nearly as fast
+
+Triangle: TypeAlias = dict[tuple[int, int], Traced]  # the upper entries, row by row
+
+
+def upper(d: int) -> list[tuple[int, int]]:
+    return [(i, j) for i in range(d) for j in range(i, d)]
+
+
+def load(matrix: Traced, d: int) -> Triangle:
+    return {place: matrix[place] for place in upper(d)}
+
+
+def dot(pairs: Iterable[tuple[Traced, Traced]], total: Any = None) -> Traced:
+    for a, b in pairs:
+        total = a * b if total is None else call(fma, a, b, total)
+    return total
+
+
+def multiply(left: Triangle, right: Triangle) -> Triangle:
+    return {(i, j): dot((left[i, k], right[k, j]) for k in range(i, j + 1)) for i, j in left}
+
+
+def solve(left: Triangle, right: Triangle) -> Triangle:
+    reciprocals, x = {i: 1.0 / left[i, j] for i, j in left if i == j}, dict(right)
+    for i, j in sorted(x, key=lambda place: (place[1], -place[0])):  # up each column
+        x[i, j] = dot(((-left[i, k], x[k, j]) for k in range(j, i, -1)), x[i, j]) * reciprocals[i]
+    return x
+
+
+def gram(factor: Triangle) -> Triangle:
+    return {(i, j): dot((factor[k, i], factor[k, j]) for k in range(i + 1)) for i, j in factor}
+
+
+def row_norm_squared(matrix: Triangle, i: int, d: int) -> Traced:
+    return dot((matrix[i, j], matrix[i, j]) for j in range(i, d))
