@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from .compilation import BlockKernel
+from .blocks import BlockKernel
 from .memory import grid_of, part
 
 SIGNATURE = types.void(types.CPointer(types.float64), types.int64, types.int64, types.CPointer(types.float64))

@@ -9,7 +9,6 @@ from typing import Any
 
 import numba
 from llvmlite import binding
-from numba import prange
 from numba.extending import intrinsic, overload
 
 # fastmath is set, and not left to its default, because a callee without it inherits its caller's flags.
@@ -88,31 +87,6 @@ def kernel(function: Callable[..., Any], *, parallel: bool = False, **bound: Any
         return numba.njit(cache=True, **options)(bind(function, **bound))
     except RuntimeError:  # no writable cache folder
         return numba.njit(**options)(bind(function, **bound))
-
-
-class BlockKernel:
-    """A serial kernel `function(first, last, *arguments)` over a range of blocks, and its threaded driver."""
-
-    def __init__(self, function: Callable[..., Any], **bound: Any) -> None:
-        self._function = function
-        self._bound = bound
-
-    @functools.cached_property
-    def serial(self) -> Callable[..., Any]:
-        return kernel(self._function, **self._bound)
-
-    @functools.cached_property
-    def parallel(self) -> Callable[..., Any]:
-        return kernel(_spread, parallel=True, _serial=self.serial)
-
-
-_serial: Any = None  # bound for each driver
-
-
-def _spread(bounds: Any, finished: Any, arguments: Any) -> None:
-    for part in prange(finished.size):
-        _serial(bounds[part], bounds[part + 1], *arguments)
-        finished[part] = True  # an exception inside prange vanishes; this is how the caller sees it
 
 
 def _describe(value: Any) -> str:

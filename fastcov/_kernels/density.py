@@ -7,7 +7,8 @@ import numpy as np
 
 from . import pair
 from .bartlett import group_width
-from .compilation import BlockKernel, as_written, glue, inline
+from .blocks import BlockKernel
+from .compilation import as_written, glue, inline
 from .elementary import log
 from .memory import Grid, grid_of, new_arena, release, zeros
 from .simd import LANES, Mask, Real, absolute, false_lanes, fma, spread_like, sqrt, where, zero_lanes

@@ -18,7 +18,8 @@ from .bartlett import (
     set_df,
 )
 from .bits import Key, start_block
-from .compilation import BlockKernel, as_written, glue, inline
+from .blocks import BlockKernel
+from .compilation import as_written, glue, inline
 from .memory import Grid, copy, grid_of, new_arena, part, prefetch, release, store_across_rows, zeros
 from .simd import LANES, spread_like, zero_lanes
 from .tracing import Traced, call, either, traced

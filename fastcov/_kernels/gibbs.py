@@ -16,7 +16,8 @@ import numpy as np
 from . import pair
 from .bartlett import Noise, bartlett_matrix, bartlett_pair, draw_round, group_width, new_noise, set_df
 from .bits import Key, start_block
-from .compilation import BlockKernel, as_written, glue, inline
+from .blocks import BlockKernel
+from .compilation import as_written, glue, inline
 from .memory import Grid, grid_of, new_arena, part, release, zeros
 from .simd import LANES, zero_lanes
 from .transfer import entry_places, load, store, store_matrices

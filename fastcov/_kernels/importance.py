@@ -25,7 +25,8 @@ from .bartlett import (
     set_df,
 )
 from .bits import Key, start_block
-from .compilation import BlockKernel, as_written, glue, inline, subroutine
+from .blocks import BlockKernel
+from .compilation import as_written, glue, inline, subroutine
 from .elementary import log
 from .logsumexp import NO_SHIFT, accumulate, close_record
 from .memory import Arena, Grid, grid_of, lanes_in, new_arena, part, release, seen_as, zeros

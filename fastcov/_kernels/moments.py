@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .compilation import BlockKernel, as_written
+from .blocks import BlockKernel
+from .compilation import as_written
 from .memory import grid_of, new_arena, release, seen_as, zeros
 from .simd import LANES, fma, lane_sum, zero_lanes
 

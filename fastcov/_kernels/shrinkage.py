@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from .compilation import BlockKernel, as_written, subroutine
+from .blocks import BlockKernel
+from .compilation import as_written, subroutine
 
 _GRID_STEP = 0.5  # in log k
 _GOLDEN = (math.sqrt(5) - 1) / 2

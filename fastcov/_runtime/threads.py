@@ -16,7 +16,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from .._kernels.compilation import BlockKernel
+from .._kernels.blocks import BlockKernel
 from .progress import Progress
 
 _NANOSECONDS_WORTH_A_THREAD = 5e4
@@ -53,15 +53,15 @@ def run_blocks(
     if parts <= 1:
         kernel.serial(blocks.start, blocks.stop, *arguments)
         return
-    bounds = [blocks.start + len(blocks) * part // parts for part in range(parts + 1)]
     is_original = not _is_forked and multiprocessing.parent_process() is None
     if is_original and threading.current_thread() is threading.main_thread():
         finished = np.zeros(parts, bool)
-        kernel.parallel(np.array(bounds), finished, arguments)
+        kernel.parallel(blocks.start, blocks.stop, finished, arguments)
         if not finished.all():
             raise MemoryError("a thread could not allocate its workspace; try fewer workers")
     else:
         serial = kernel.serial
+        bounds = [blocks.start + len(blocks) * part // parts for part in range(parts + 1)]
         with ThreadPoolExecutor(parts) as pool:
             list(pool.map(lambda first, last: serial(first, last, *arguments), bounds, bounds[1:]))
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from ..bartlett import new_noise
 from ..bits import Key, State, start_block
-from ..compilation import BlockKernel, as_written, inline, subroutine
+from ..blocks import BlockKernel
+from ..compilation import as_written, inline, subroutine
 from ..memory import Arena, Grid, copy, grid_of, new_arena, part, release, seen_as, zeros
 from ..simd import LANES, zero_lanes
 from ..transfer import entry_places, load, store, store_matrices
