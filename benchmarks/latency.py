@@ -1,17 +1,17 @@
-"""Times that have no peer: the first call, a default fit, and the wait after Ctrl-C.
-
-python benchmarks/latency.py
-"""
+"""Times that are not throughput: the first call, a default fit, and the wait after Ctrl-C."""
 
 import _thread
+import functools
 import os
 import subprocess
 import sys
 import tempfile
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
+from results import table
 
 import fastcov as fc
 
@@ -22,6 +22,8 @@ FIRST_CALLS = {
     "gibbs": "fc.gibbs(X)",
     "fit": "fc.fit(X)",
 }
+_PREAMBLE = "import numpy as np, fastcov as fc; X = np.random.default_rng(0).normal(size=(50, 3))\n"
+_TRIVIAL = "import numba\n@numba.njit(cache=True)\ndef add_one(x): return x + 1\nadd_one(1.0)"
 
 
 def seconds(function, *arguments, **options):
@@ -31,21 +33,27 @@ def seconds(function, *arguments, **options):
 
 
 def first_calls():
-    print("| New process | Nothing cached | Cached |\n|---|---|---|")
-    for name, call in FIRST_CALLS.items():
-        code = f"import numpy as np, fastcov as fc; X = np.random.default_rng(0).normal(size=(50, 3)); {call}"
-        with tempfile.TemporaryDirectory() as cache:
-            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-            cold, *warm = (
-                seconds(subprocess.check_call, [sys.executable, "-c", code], env=environment)
-                for _ in range(4)
-            )
-        print(f"| {name} | {cold:.1f} s | {min(warm):.2f} s |")
+    """The warm runs take turns, so that their ratios hold on a busy machine."""
+    programs = {"a trivial Numba function": _TRIVIAL} | {
+        name: _PREAMBLE + x for name, x in FIRST_CALLS.items()
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        runs = []
+        for number, code in enumerate(programs.values()):
+            (script := Path(folder, f"program_{number}.py")).write_text(code)
+            environment = os.environ | {"NUMBA_CACHE_DIR": str(Path(folder, str(number)))}
+            runs.append(functools.partial(subprocess.check_call, [sys.executable, script], env=environment))
+        cold, *warm = [[seconds(run) for run in runs] for _ in range(10)]
+    warm = np.min(warm, 0)
+    rows = zip(programs, cold, warm, warm / warm[0], strict=True)
+    return table(
+        ("New process", "Nothing cached", "Cached", "Over the trivial function"),
+        ((name, f"{first:.1f} s", f"{later:.2f} s", f"{ratio:.2f}×") for name, first, later, ratio in rows),
+    )
 
 
 def default_fits():
-    print("\n| fit(X) | d | n = 0.7 d | n = 2 d | n = 10 d |\n|---|---|---|---|---|")
-    rng = np.random.default_rng(0)
+    rng, rows = np.random.default_rng(0), []
     for d in 10, 100:
         roots = {
             "independent": np.eye(d),
@@ -56,7 +64,8 @@ def default_fits():
         for name, root in roots.items():
             sets = (rng.normal(size=(int(ratio * d), root.shape[1])) @ root.T for ratio in (0.7, 2, 10))
             times = (min(seconds(fc.fit, X, rng=0) for _ in range(3 if d == 10 else 1)) for X in sets)
-            print(f"| {name} | {d} | " + " | ".join(f"{value:.2g} s" for value in times) + " |")
+            rows.append((name, d, *(f"{value:.2g} s" for value in times)))
+    return table(("fit(X)", "d", "n = 0.7 d", "n = 2 d", "n = 10 d"), rows)
 
 
 def wait_after_interrupt(call):
@@ -70,7 +79,7 @@ def wait_after_interrupt(call):
 
 
 def interrupts():
-    print("\n| Wait after Ctrl-C | rvs | importance | gibbs | fit |\n|---|---|---|---|---|")
+    rows = []
     for d in 2, 30, 200:
         X, prior = np.random.default_rng(0).normal(size=(5 * d, d)), fc.InverseWishart(d + 2, np.eye(d))
         calls = [
@@ -82,10 +91,9 @@ def interrupts():
         for call in calls:
             call(3)  # to compile, threads included
         waits = (max(wait_after_interrupt(lambda call=call: call(200)) for _ in range(3)) for call in calls)
-        print(f"| d = {d} | " + " | ".join(f"{1e3 * wait:.0f} ms" for wait in waits) + " |")
+        rows.append((f"d = {d}", *(f"{1e3 * wait:.0f} ms" for wait in waits)))
+    return table(("Wait after Ctrl-C", "rvs", "importance", "gibbs", "fit"), rows)
 
 
 if __name__ == "__main__":
-    first_calls()
-    default_fits()
-    interrupts()
+    print(first_calls(), default_fits(), interrupts(), sep="\n\n")

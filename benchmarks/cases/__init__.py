@@ -1,0 +1,58 @@
+"""What is timed. Each case runs fastcov's public API beside its peers, on the same input."""
+
+from . import closed_forms, distributions, embedded, samplers, summaries
+from .base import cases
+
+NUMPY, SCIPY, BOTH, ALONE = ("numpy",), ("scipy",), ("numpy", "scipy"), ()
+
+# fmt: off
+CASES = [
+    *cases("one draw", distributions.inverse_draws, BOTH, (2, 1, 4), (11, 1, 4), (101, 1), rival="scipy"),
+    *cases(
+        "draws", distributions.inverse_draws, (*BOTH, "numpyro"),
+        (2, 1003), (2, 2_000_003, 20), (3, 900_001, 15), (4, 500_009, 15), (5, 300_007, 15), (7, 170_003),
+        (9, 100_003, 10), (11, 70_001, 10), (17, 30_011), (31, 9001, 8), (63, 2003), (67, 1801),
+        (101, 801, 5), (251, 131), (503, 33, 3),
+    ),
+    *cases("Wishart draws", distributions.wishart_draws, BOTH, (2, 2_000_003, 20), (11, 70_001, 10)),
+    *cases("iter_rvs", distributions.streamed_draws, NUMPY, (2, 100_000_007)),
+    *cases("batch of draws", distributions.batch_draws, SCIPY, (3, 50_021)),
+    *cases(
+        "logpdf", distributions.densities, BOTH,
+        (2, 1), (2, 500_003, 20), (3, 300_007, 20), (5, 100_003, 20), (31, 2003), (251, 7),
+    ),
+    *cases("mean, mode, var and entropy", distributions.moments, SCIPY, (3, 1), (101, 1)),
+    *cases(
+        "weighted Monte Carlo", samplers.weighted, NUMPY,
+        (2, 10_007), (2, 1_000_003), (2, 100_000_007, 25), (3, 10_000_019), (5, 5_000_011, 15),
+        (7, 3_000_017, 15), (10, 1_000_003, 15), (31, 50_021), (101, 3001),
+    ),
+    *cases(
+        "Gibbs sweeps", samplers.gibbs, BOTH,
+        (2, 1001), (2, 100_003, 3000), (3, 30_011), (10, 5003, 100), (50, 1001, 8), rival="scipy",
+    ),
+    *cases("fit", samplers.default_fit, ALONE, (3, 51), (10, 53), (31, 151)),
+    *cases("fit, LKJ", samplers.lkj_fit, ALONE, (3, 51), (31, 151)),
+    *cases("fit, custom prior", samplers.custom_fit, ALONE, (3, 51)),
+    *cases("fit, missing cells", samplers.gappy_fit, ALONE, (5, 203)),
+    *cases(
+        "scatter", closed_forms.scatter, ("numpy", "np.cov", "sklearn"),
+        (3, 101), (3, 2_000_003, 3), (9, 700_001, 3), (17, 200_003), (101, 20_011), (503, 3001),
+        rival="np.cov",
+    ),
+    *cases("weighted scatter", closed_forms.weighted_scatter, ("np.cov",), (5, 300_007)),
+    *cases("mle, missing cells", closed_forms.em, ALONE, (7, 20_011)),
+    *cases("conjugate fits", closed_forms.conjugate_batch, NUMPY, (2, 1), (2, 20_011, 3), (5, 20_011, 3)),
+    *cases("empirical Bayes", closed_forms.empirical_bayes, NUMPY, (5, 1), (5, 2003), (101, 1)),
+    *cases("exact intervals", summaries.exact_intervals, NUMPY, (3, 4001), (31, 4001)),
+    *cases("chain intervals", summaries.chain_intervals, NUMPY, (3, 4004), (31, 4004)),
+    *cases("Gibbs summary", summaries.summary, ALONE, (11, 4004)),
+    *cases("predict", summaries.predictions, SCIPY, (5, 100_003)),
+    *cases("expect", summaries.expectation, NUMPY, (5, 200_003)),
+    *cases("binomial", closed_forms.binomial, SCIPY, (1, 53)),
+    *cases("grid", closed_forms.grid, ALONE, (2, 1003)),
+    *cases("draw in a user's loop", embedded.in_a_loop, ("generator",), (2, 1_000_003, 2)),
+    *cases("BayesianCovariance", embedded.estimator, ALONE, (5, 101)),
+    *cases("command line", embedded.command_line, ("pandas",), (5, 200_003)),
+]
+# fmt: on

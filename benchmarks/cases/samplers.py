@@ -1,0 +1,82 @@
+"""The methods that sample: weighted Monte Carlo, Gibbs and `fit`."""
+
+import functools
+
+import numpy as np
+from helpers import assert_mean, assert_within_error, compiled_lkj, random_rows, random_scale
+from scipy import stats
+
+import fastcov as fc
+from fastcov import reference
+
+from .base import RNG, Run
+
+
+def weighted(d, size):
+    """From the prior at d = 2. Beyond that the prior is useless, so from a proposal near the posterior."""
+    scale, df, n = 3 * random_scale(d), d + 3.0, 5 * d
+    scatter = n * random_scale(d)
+    data, prior = fc.Scatter(scatter, n), fc.InverseWishart(df, scale)
+    exact, shrink = fc.conjugate(data, prior), 1 - 0.5 / d
+    pair = None if d == 2 else (shrink * (df + n), shrink * (scale + scatter))
+    proposal = "prior" if pair is None else fc.InverseWishart(*pair)
+
+    def ours():
+        post = fc.importance(data, prior, draws=size, proposal=proposal, rng=RNG)
+        return post.mean(), post.mcse
+
+    def check(result):
+        assert_within_error(result[0], exact.mean(), 1.2 * result[1])
+
+    fewer = min(size, 2**23 // d**2)
+    return {
+        "fastcov": Run(ours, size, check),
+        "numpy": Run(lambda: reference.importance(scatter, n, df, scale, fewer, RNG, pair), fewer, check),
+    }
+
+
+def gibbs(d, size):
+    """An item is one sweep of one chain. fastcov's time includes its convergence check."""
+    n, df, scale, warmup, chains = 10 * d + 80, 2.0, 25.0, 200, 4
+    scatter = n * random_scale(d)
+    data, prior = fc.Scatter(scatter, n), fc.HuangWand(df, scale)
+    truth = fc.gibbs(data, prior, rng=0).mean()[0]
+
+    def in_scipy():
+        a, kept = np.ones(d), []
+        for _ in range(220):
+            kept.append(stats.invwishart.rvs(df + d + n - 1, scatter + np.diag(2 * df / a), random_state=RNG))
+            rates = df * np.linalg.inv(kept[-1]).diagonal() + scale**-2
+            a = stats.invgamma.rvs((df + d) / 2, scale=rates, random_state=RNG)
+        return np.array(kept[20:])
+
+    def check(sample):
+        assert_mean(sample.reshape(-1, d, d)[:4000:4, 0], truth)
+
+    def ours():
+        return fc.gibbs(data, prior, draws=size, warmup=warmup, chains=chains, rng=RNG).draws
+
+    return {
+        "fastcov": Run(ours, chains * (warmup + size), check),
+        "numpy": Run(
+            lambda: reference.gibbs(scatter, n, df, scale, 200, chains, 20, RNG), chains * 220, check
+        ),
+        "scipy": Run(in_scipy, 220, check),
+    }
+
+
+def _fit(prior, gaps, d, size):
+    """An item is one fit to `size` rows. NUTS, the peer, has its own benchmark."""
+    rows = random_rows(size, d)
+    rows[np.random.default_rng(0).random(rows.shape) < gaps] = np.nan
+
+    def check(post):
+        assert_within_error(post.mean("sd"), np.sqrt(random_scale(d).diagonal()), post.std("sd"))
+
+    return {"fastcov": Run(lambda: fc.fit(rows, prior, rng=0), 1, check)}
+
+
+default_fit = functools.partial(_fit, None, 0)
+lkj_fit = functools.partial(_fit, fc.LKJ(2), 0)
+custom_fit = functools.partial(_fit, fc.CustomPrior(compiled_lkj), 0)
+gappy_fit = functools.partial(_fit, None, 0.1)

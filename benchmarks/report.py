@@ -1,0 +1,146 @@
+"""Run every benchmark, and rewrite the figures in docs/performance.md, its chart and the README.
+
+    python benchmarks/report.py
+
+It takes about a quarter of an hour, needs NumPyro, and should have the machine to itself. Each figure stands
+between two comments, such as <!-- speed --> and <!-- /speed -->; the text around them is edited by hand.
+"""
+
+import importlib.metadata
+import importlib.util
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from llvmlite import binding
+from matplotlib.figure import Figure
+from results import OURS, duration, results_of, speed_table, table, times
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent
+AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}
+LIBRARIES = ["numpy", "scipy", "numba", "scikit-learn", "numpyro"]
+CHARTED = ["draws", "weighted Monte Carlo", "Gibbs sweeps", "logpdf"]
+HEADLINES = {
+    "draws, d=2, m=2,000,003": "Inverse-Wishart draw, 2 × 2",
+    "draws, d=11, m=70,001": "Inverse-Wishart draw, 11 × 11",
+    "draws, d=101, m=801": "Inverse-Wishart draw, 101 × 101",
+    "weighted Monte Carlo, d=2, m=100,000,007": "Weighted Monte Carlo draw, 2 × 2",
+    "Gibbs sweeps, d=2, m=100,003": "Gibbs sweep, 2 × 2",
+}
+PEER_NAMES = {"numpy": "vectorised NumPy", "scipy": "SciPy"}
+
+
+def run_suite(*options, **environment):
+    """The records of pytest-benchmark."""
+    with tempfile.TemporaryDirectory() as folder:
+        saved = Path(folder, "run.json")
+        command = [sys.executable, "-m", "pytest", HERE, "-q", f"--benchmark-json={saved}", *options]
+        subprocess.run(command, cwd=ROOT, env=os.environ | environment, check=True)
+        return json.loads(saved.read_bytes())
+
+
+def printed_by(script):
+    return subprocess.check_output([sys.executable, HERE / script], text=True).strip()
+
+
+def hardware(run):
+    processor, features = run["machine_info"]["cpu"], binding.get_host_cpu_features()
+    vectors = "AVX-512" if features.get("avx512f") else "AVX2" if features.get("avx2") else "no AVX2"
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in LIBRARIES)
+    return (
+        f"Measured on {processor.get('brand_raw')} ({binding.get_host_cpu_name()}, {vectors}, "
+        f"{processor['count']} cores), with Python {platform.python_version()}, {versions}."
+    )
+
+
+def avx2_table(native, narrow):
+    rows = (
+        (
+            name,
+            duration(result.seconds),
+            times(result.seconds / native[name].seconds),
+            f"{result.peer} {times(result.ratio)}",
+        )
+        for name, result in narrow.items()
+    )
+    return table(("Work", "AVX2 only", "Over the time above", "Peer"), rows)
+
+
+def memory_table(records, results):
+    """For the largest job of each kind that holds a megabyte."""
+    peaks = {
+        r["group"]: r["extra_info"]["peak_bytes"] for r in records if r["extra_info"]["contender"] == OURS
+    }
+    largest = {results[name].info["work"]: name for name in sorted(peaks, key=peaks.get)}
+    chosen = (name for name in peaks if name in largest.values() and peaks[name] > 1e6)
+    return table(("Work", "Peak"), ((name, f"{peaks[name] / 1e6:,.0f} MB") for name in chosen))
+
+
+def headlines(results):
+    def row(name):
+        ratios = results[name].ratios
+        peers = [peer for peer in PEER_NAMES if peer in ratios and peer in (results[name].peer, "numpy")]
+        return (
+            HEADLINES[name],
+            duration(results[name].seconds),
+            ", ".join(f"{times(ratios[p])} {PEER_NAMES[p]}" for p in peers),
+        )
+
+    return table(("Work", "Time for each", "Times faster"), map(row, HEADLINES))
+
+
+def draw_chart(native, narrow, path):
+    figure = Figure(figsize=(11, 3.4), layout="constrained")
+    for axes, work in zip(figure.subplots(1, len(CHARTED), sharey=True), CHARTED, strict=True):
+        for results, style, label in (native, "o-", "this processor"), (narrow, "s--", "AVX2 only"):
+            # Later rows are the longer runs of the same d.
+            points = {r.info["d"]: min(r.ratios.values()) for r in results.values() if r.info["work"] == work}
+            axes.loglog(points.keys(), points.values(), style, label=label, markersize=4)
+        axes.axhline(1, color="grey", linewidth=1)
+        axes.set(title=work[0].upper() + work[1:].replace("ogpdf", "og density"), xlabel="Columns, d")
+        axes.set_xticks(ticks := [d for d in (2, 5, 10, 30, 100, 500) if d < axes.get_xlim()[1]], ticks)
+        axes.yaxis.set_major_formatter("{x:g}×")
+        axes.minorticks_off()
+        axes.grid(alpha=0.3)
+    figure.axes[0].set_yticks([1, 2, 5, 10, 20, 50, 100, 200])
+    figure.axes[0].set_ylabel("Times faster than the fastest peer")
+    figure.axes[0].legend(frameon=False)
+    figure.savefig(path, dpi=100)
+
+
+def fill(page, **figures):
+    text = page.read_text(encoding="utf-8")
+    for name, figure in figures.items():
+        before, _, after = re.split(rf"<!-- /?{name} -->", text)
+        text = f"{before}<!-- {name} -->\n\n{figure}\n\n<!-- /{name} -->{after}"
+    page.write_text(text, encoding="utf-8")
+
+
+def main():
+    if not importlib.util.find_spec("numpyro"):
+        sys.exit("error: the report needs NumPyro: python -m pip install numpyro")
+    run = run_suite()
+    native = results_of(run["benchmarks"])
+    narrow_run = run_suite("-m", "headline", **AVX2) if platform.machine() in ("x86_64", "AMD64") else None
+    narrow = results_of(narrow_run["benchmarks"]) if narrow_run else {}
+    fill(
+        ROOT / "docs" / "performance.md",
+        hardware=hardware(run),
+        speed=speed_table(native.values()),
+        avx2=avx2_table(native, narrow),
+        memory=memory_table(run["benchmarks"], native),
+        nuts=printed_by("versus_nuts.py"),
+        latency=printed_by("latency.py"),
+    )
+    fill(ROOT / "README.md", speed=headlines(native))
+    draw_chart(native, narrow, ROOT / "docs" / "images" / "speed.png")
+
+
+if __name__ == "__main__":
+    main()
