@@ -32,7 +32,7 @@ _NEEDS = {
 
 def is_known(case):
     """Small jobs are all overhead."""
-    return case.work in _NEEDS and case.size * case.d**2 > 400_000
+    return case.work in _NEEDS and case.size * case.d**2 > 200_000
 
 
 @numba.njit(parallel=True, fastmath=True)

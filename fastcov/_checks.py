@@ -22,17 +22,19 @@ def batch_item(index: tuple[int, ...]) -> str:
 
 def plain(values: Any) -> Any:
     """A Python number outside a batch, and the array within one."""
-    return np.asarray(values).item() if np.ndim(values) == 0 else values
+    return values if (array := np.asarray(values)).ndim else array.item()
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
 def count(value: Any, name: str, minimum: int) -> int:
     """An integer, which may be written as a float such as 1e6."""
+    if type(value) is int and value >= minimum:
+        return value
     if isinstance(value, float | np.floating) and float(value).is_integer():
         value = int(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
@@ -63,7 +65,9 @@ def refuse_other_order(labels: list[str] | None, names: list[str] | None, name: 
 def shape_of(size: Any) -> tuple[int, ...]:
     if size is None:
         return ()
-    return tuple(count(extent, "size", 0) for extent in (size if np.iterable(size) else (size,)))
+    if isinstance(size, int) or not np.iterable(size):
+        return (count(size, "size", 0),)
+    return tuple(count(extent, "size", 0) for extent in size)
 
 
 def real_array(value: Any, name: str) -> np.ndarray:

@@ -9,6 +9,11 @@ def diagonal(matrices: np.ndarray) -> np.ndarray:
     return matrices.diagonal(0, -2, -1)
 
 
+def broadcast(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """NumPy takes microseconds over this even when there is nothing to do."""
+    return array if array.shape == shape else np.broadcast_to(array, shape)
+
+
 def diagonal_matrix(vectors: np.ndarray) -> np.ndarray:
     return vectors[..., None] * np.eye(vectors.shape[-1])
 
@@ -51,6 +56,15 @@ def half_dfs(df: ArrayLike, d: int) -> np.ndarray:
 def log_multigamma(df: ArrayLike, d: int) -> np.ndarray:
     """log Gamma_d(df / 2)."""
     return d * (d - 1) / 4 * np.log(np.pi) + scipy.special.gammaln(half_dfs(df, d)).sum(-1)
+
+
+def is_positive_definite(matrix: np.ndarray) -> bool:
+    """To rounding. An eigenvalue routine would wake BLAS's threads, which then spin beside the kernels'."""
+    try:
+        np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        return False
+    return True
 
 
 def upper_root(matrix: np.ndarray) -> np.ndarray:

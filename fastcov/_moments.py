@@ -4,14 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ._kernels.moments import ROWS_IN_BLOCK, moments_kernel
+from ._kernels.moments import moments_kernel, rows_in_block
 from ._linalg import outer, per_matrix
 from ._runtime.memory import kernel_input
 from ._runtime.threads import run_blocks, thread_count
 
 _CELLS_IN_CHUNK = 2**16  # NumPy's temporaries stay in the cache
 _CELLS_IN_KERNEL_CHUNK = 2**22
-_MOST_KERNEL_COLUMNS = 12  # wider data are faster in BLAS
+_FEWEST_KERNEL_CELLS = 2**14  # a small table is not worth compiling or loading a kernel
+_MOST_KERNEL_COLUMNS = 256  # wider data are faster in BLAS
 
 
 class Moments(NamedTuple):
@@ -55,7 +56,7 @@ def moments_of(cells: np.ndarray, weights: np.ndarray | None, centre: bool) -> M
         )
         moments = moments_of(gaps, weights, True)
         return moments._replace(origin=moments.origin + level[..., 0, :])
-    use_kernel = weights is None and d <= _MOST_KERNEL_COLUMNS and cells.size > _CELLS_IN_CHUNK // 4
+    use_kernel = weights is None and d <= _MOST_KERNEL_COLUMNS and cells.size > _FEWEST_KERNEL_CELLS
     step = _CELLS_IN_KERNEL_CHUNK // d if use_kernel else max(_CELLS_IN_CHUNK // d, 8 * d)
     total = None
     for start in range(0, n, step):
@@ -70,34 +71,40 @@ def moments_of(cells: np.ndarray, weights: np.ndarray | None, centre: bool) -> M
 
 
 def _by_blas(rows: np.ndarray, weights: np.ndarray | None, centre: bool) -> Moments:
-    rows = np.array(rows, np.float64)
-    row_weights = np.ones(rows.shape[:-1]) if weights is None else weights
-    n = np.asarray(row_weights.sum(-1))
-    origin = offset = np.zeros_like(rows[..., 0, :])
+    if weights is None:
+        n, shares = np.empty(rows.shape[:-2]), np.empty(count := rows.shape[-2])
+        n[...], shares[:] = count, 1 / count
+        origin = rows[..., 0, :].astype(np.float64)
+    else:
+        n = np.asarray(weights.sum(-1))
+        shares = weights / np.where(n > 0, n, 1)[..., None]
+        origin = np.take_along_axis(rows, weights.argmax(-1)[..., None, None], -2)[..., 0, :].astype(
+            np.float64
+        )
     if centre:
-        origin = np.take_along_axis(rows, row_weights.argmax(-1)[..., None, None], -2)[..., 0, :]
-        rows -= origin[..., None, :]
-        offset = (row_weights[..., None, :] @ rows)[..., 0, :] / np.where(n > 0, n, 1)[..., None]
-        rows -= offset[..., None, :]
+        rows = np.subtract(rows, origin[..., None, :], dtype=np.float64)
+        offset = shares[..., None, :] @ rows
+        rows -= offset
+        offset = offset[..., 0, :]
+    else:
+        rows, origin = rows.astype(np.float64), np.zeros_like(origin)
+        offset = origin
     if weights is not None:
         rows *= np.sqrt(weights)[..., None]
     matrix = rows.mT @ rows
-    return Moments(n, origin, offset, np.maximum(matrix, matrix.mT))  # symmetric to the bit
+    # NumPy mirrors the product of one contiguous matrix, but may multiply a strided stack in full.
+    return Moments(n, origin, offset, matrix if rows.ndim == 2 else np.maximum(matrix, matrix.mT))
 
 
 def _by_kernel(rows: np.ndarray, centre: bool) -> Moments:
     *batch, n, d = rows.shape
-    counts = np.diff([*range(0, n, ROWS_IN_BLOCK), n]).astype(float)
+    counts = np.diff([*range(0, n, rows_in_block(d)), n]).astype(float)
     means, matrices = np.zeros((*batch, counts.size, d)), np.empty((*batch, counts.size, d, d))
-    origin = np.empty((*batch, d))
-    arguments = (
-        rows.reshape(-1, n, d),
-        centre,
-        origin.reshape(-1, d),
-        means.reshape(-1, d),
-        matrices.reshape(-1, d, d),
-    )
-    run_blocks(moments_kernel, range(means.size // d), arguments, thread_count(None), counts[0] * d)
+    origin = rows[..., 0, :].copy() if centre else np.zeros((*batch, d))
+    outputs = means.reshape(-1, d), matrices.reshape(-1, d, d)
+    arguments = rows.reshape(-1, n, d), centre, origin.reshape(-1, d), *outputs
+    cost = counts[0] * d * (1 + d / 64)
+    run_blocks(moments_kernel(d), range(means.size // d), arguments, thread_count(None), cost)
     if counts.size == 1:
         return Moments(np.full(batch, float(n)), origin, means[..., 0, :], matrices[..., 0, :, :])
     between = _by_blas(means, np.broadcast_to(counts, means.shape[:-1]), centre)

@@ -75,8 +75,8 @@ class Scatter:
 
     @classmethod
     def _from_rows(cls, data: Data, assume_centered: bool, weights: Any, names: Any, first_row: int) -> Self:
-        cells = numeric_cells(data, column_names(data), first_row)
-        names = _checked_names(column_names(data) if names is None else names, cells.shape[-1])
+        cells = numeric_cells(data, own_names := column_names(data), first_row)
+        names = _checked_names(own_names if names is None else names, cells.shape[-1])
         if weights is not None:
             weights = checks.above(weights, "weights", 0, or_equal=True)
             if weights.shape not in (cells.shape[-2:-1], cells.shape[:-1]):
@@ -86,12 +86,15 @@ class Scatter:
             weights = np.broadcast_to(weights, cells.shape[:-1])
         with np.errstate(all="ignore"):
             moments = moments_of(cells, weights, not assume_centered)
-        if not np.isfinite(moments.matrix).all():
-            for start in range(0, cells.shape[-2], _ROWS_IN_SEARCH):
-                rows = cells[..., start : start + _ROWS_IN_SEARCH, :]
-                if (is_bad := ~np.isfinite(rows)).any():
-                    refuse_cell(index := checks.first_index(is_bad), rows[index], names, first_row + start)
-        return cls._of(moments, bool(assume_centered), names)
+        try:
+            return cls._of(moments, bool(assume_centered), names)
+        except ValueError as error:
+            out_of_range = error
+        for start in range(0, cells.shape[-2], _ROWS_IN_SEARCH):  # the likelier cause
+            rows = cells[..., start : start + _ROWS_IN_SEARCH, :]
+            if (is_bad := ~np.isfinite(rows)).any():
+                refuse_cell(index := checks.first_index(is_bad), rows[index], names, first_row + start)
+        raise out_of_range
 
     @classmethod
     def _from_dask(cls, array: Any, assume_centered: bool, weights: Any, names: Any) -> Self:
@@ -144,7 +147,9 @@ class Scatter:
     def n(self) -> Any:
         """The number of rows, or the sum of their weights; an array in a batch."""
         n = self._moments.n
-        return checks.plain(n.astype(np.int64) if ((n == np.floor(n)) & (n < 2**53)).all() else n.copy())
+        if n.ndim == 0:
+            return int(n) if float(n).is_integer() and float(n) < 2**53 else float(n)
+        return n.astype(np.int64) if ((n == np.floor(n)) & (n < 2**53)).all() else n.copy()
 
     @property
     def mean(self) -> np.ndarray | None:
@@ -186,9 +191,9 @@ class Scatter:
 
 
 def as_scatter(data: Data, assume_centered: bool) -> Scatter:
-    checks.flag(assume_centered, "assume_centered")
     if not isinstance(data, Scatter):
         return Scatter.from_data(data, assume_centered=assume_centered)
+    checks.flag(assume_centered, "assume_centered")
     if assume_centered and not data._is_mean_known:
         return Scatter._of(about_zero(data._moments), True, data._names)
     return data

@@ -12,7 +12,7 @@ import scipy.stats
 from helpers import random_rows, run_python
 
 import fastcov as fc
-from fastcov._kernels.compilation import BlockKernel
+from fastcov._kernels.blocks import BlockKernel
 from fastcov._runtime.threads import thread_count
 from fastcov.cli import ahead, main
 

@@ -29,7 +29,7 @@ def family(request):
     return request.param
 
 
-# The hand-coded 2 x 2, side-by-side draws with each kind of padding, and one large draw at a time.
+# The hand-coded 2 x 2, unrolled sizes, tiles with each kind of padding, and one large draw at a time.
 @pytest.mark.parametrize(
     ("d", "size"),
     [
@@ -38,6 +38,8 @@ def family(request):
         (3, 30_001),
         (4, 9001),
         (7, 9001),
+        (11, 2001),
+        (12, 2001),
         (17, 1001),
         (64, 101),
         (65, 101),

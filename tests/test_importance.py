@@ -18,7 +18,9 @@ def results(post):
     return post.mean().tolist(), post.mcse.tolist(), post.ess, post.log_evidence, post.pareto_k, post.n_draws
 
 
-@pytest.mark.parametrize(("d", "draws"), [(1, 2001), (2, 5003), (3, 3001), (6, 1001), (66, 151)])
+@pytest.mark.parametrize(
+    ("d", "draws"), [(1, 2001), (2, 5003), (3, 3001), (6, 1001), (11, 1001), (13, 1001), (66, 151)]
+)
 def test_the_fused_sums_equal_a_plain_computation_on_the_same_draws(d, draws):
     X, prior = random_rows(3 * d + 5, d), fc.InverseWishart(d + 1.5, random_scale(d, 1))
     exact = fc.conjugate(X, prior, assume_centered=True).distribution

@@ -64,9 +64,10 @@ def test_em_leaves_a_saddle_point():
     assert_allclose(np.abs(fc.mle(X)), np.array([[8, 4], [4, 8]]) / 3, rtol=1e-7)
 
 
-def test_em_converges_on_nearly_collinear_columns():
+@pytest.mark.parametrize("seed", range(4))
+def test_em_converges_on_nearly_collinear_columns(seed):
     X = with_gaps(200, 4, 0)
-    X[:, 3] = X[:, 0] + X[:, 1] + 1e-5 * np.random.default_rng(0).normal(size=200)
+    X[:, 3] = X[:, 0] + X[:, 1] + 1e-5 * np.random.default_rng(seed).normal(size=200)
     X[np.random.default_rng(1).random(X.shape) < 0.2] = np.nan
     assert np.linalg.inv(fc.mle(X))[3, 3] == pytest.approx(1e10, rel=0.6)
 

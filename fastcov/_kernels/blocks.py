@@ -9,11 +9,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from numba import prange, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .compilation import kernel
+
+_TAKEN, _FINISHED = range(2)  # counts of pieces
 
 
 class BlockKernel:
@@ -28,29 +31,44 @@ class BlockKernel:
     def serial(self) -> Any:
         return kernel(self._function, **self._bound)
 
-    def parallel(self, first: int, last: int, finished: Any, arguments: tuple[Any, ...]) -> None:
-        """Run the blocks in as many equal parts as `finished` has flags."""
+    def parallel(self, bounds: list[int], threads: int, arguments: tuple[Any, ...]) -> bool:
+        """Each thread takes the next piece between two bounds, until none is left. False if one failed."""
         if self._threaded is None:
             kinds = numba.typeof(arguments)
             compiled = self.serial.get_compile_result(types.void(types.intp, types.intp, *kinds))
             address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
             self._threaded = functools.partial(_driver(kinds), address)
-        self._threaded(first, last, finished, arguments)
+        counts = np.zeros(2, np.intp)
+        self._threaded(np.array(bounds, np.intp), threads, counts, arguments)
+        return bool(counts[_FINISHED] == len(bounds) - 1)
 
 
 @functools.cache
 def _driver(kinds: Any) -> Callable[..., None]:
     driver: Any = kernel(_spread, parallel=True, _kinds=str(kinds))
-    driver.compile((types.intp, types.intp, types.intp, types.boolean[::1], kinds))
+    driver.compile((types.intp, types.intp[::1], types.intp, types.intp[::1], kinds))
     driver.disable_compile()  # other types would not be those that the address expects
     return driver
 
 
-def _spread(address: int, first: int, last: int, finished: Any, arguments: Any) -> None:
-    parts, count = finished.size, last - first
-    for part in prange(parts):
-        start, stop = first + count * part // parts, first + count * (part + 1) // parts
-        finished[part] = _succeeds(address, start, stop, arguments)  # an exception in prange would vanish
+def _spread(address: int, bounds: np.ndarray, threads: int, counts: np.ndarray, arguments: Any) -> None:
+    for _ in prange(threads):
+        piece = _count_one(counts, _TAKEN)
+        # An exception would vanish inside prange, so the caller counts the pieces that were finished.
+        while piece + 1 < bounds.size and _succeeds(address, bounds[piece], bounds[piece + 1], arguments):
+            _count_one(counts, _FINISHED)
+            piece = _count_one(counts, _TAKEN)
+
+
+@intrinsic
+def _count_one(typing: Any, counts: Any, index: Any) -> Any:
+    """Add 1 to counts[index] atomically, and give what it was."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        place = builder.gep(context.make_array(counts)(context, builder, values[0]).data, [values[1]])
+        return builder.atomic_rmw("add", place, cgutils.intp_t(1), "monotonic")
+
+    return types.intp(counts, types.intp), generate
 
 
 @intrinsic

@@ -10,7 +10,7 @@ from .bartlett import group_width
 from .blocks import BlockKernel
 from .compilation import as_written, glue, inline
 from .elementary import log
-from .memory import Grid, grid_of, new_arena, release, zeros
+from .memory import Grid, grid_of, new_arena, part, release, seen_as, zeros
 from .simd import LANES, Mask, Real, absolute, false_lanes, fma, spread_like, sqrt, where, zero_lanes
 from .transfer import entry_places, load, load_matrices, store
 from .triangular import cholesky, multiply, row_norm_squared, solve, square
@@ -61,7 +61,10 @@ def _log_densities(
         density = fma(term[1], log_det, fma(-0.5, trace, term[0]))
         density = where((last_pivot > 0.0) & (density > -np.inf), density, -np.inf)
         result[0] = where(_is_symmetric(point, tolerance, sizes), density, np.nan)
-        store(result, grid_of(out), start, 1)
+        if start + _WIDTH <= out.size:
+            seen_as(part(grid_of(out), start, 1, _WIDTH), zero)[0] = result[0]
+        else:
+            store(result, grid_of(out), start, 1)
     release(arena)
 
 

@@ -70,8 +70,9 @@ def _draw_blocks(
     groups = groups_in_round(d)
     noise = new_noise(arena, groups, d, d, zero)
     scale, lane_df = square(arena, d, zero), zeros(arena, 1, 1, zero)
-    work = square(arena, d, zero), square(arena, d, zero), square(arena, d, zero)
-    places = entry_places(arena, scale, d, symmetric)
+    tiled = d if d == 1 or d > unrolled.LARGEST_UNROLLED else 0
+    work = square(arena, tiled, zero), square(arena, tiled, zero), square(arena, tiled, zero)
+    places = entry_places(arena, scale, tiled, symmetric)
     last_group = zeros(arena, _WIDTH if _WIDTH > 1 else 0, d * d, 0.0)
     load(scales, 0, 1, d, scale)
     for block in range(first, last):

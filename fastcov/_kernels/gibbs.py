@@ -37,8 +37,8 @@ class _Chains(NamedTuple):
 
 
 def chains_in_block(d: int, chains: int) -> int:
-    """A few 2 x 2 chains are faster on their own threads than in half-empty vectors."""
-    return 1 if d == 2 and chains < LANES else group_width(d)
+    """A few chains are faster in twos, on several threads, than in one half-empty vector."""
+    return min(group_width(d), 2 if chains < LANES else LANES)
 
 
 def sweeps_in_segment(d: int, chains: int) -> int:

@@ -54,7 +54,7 @@ class _Problem(NamedTuple):
 
 
 def importance_block_size(d: int) -> int:
-    return group_width(d) * groups_in_round(d) * 8
+    return group_width(d) * groups_in_round(d) * (8 if d <= 16 else 32)
 
 
 def importance_kernel(d: int) -> BlockKernel:

@@ -64,7 +64,7 @@ def entry_places(arena: Arena, matrix: Grid, d: int, symmetric: bool) -> Grid:
     The table holds integers as the bits of floats. A single large matrix does not need it.
     """
     as_written()
-    places = zeros(arena, d if lanes_in(matrix) == LANES or d < LANES else 0, d, 0.0)
+    places = zeros(arena, d if lanes_in(matrix) > 1 or d < LANES else 0, d, 0.0)
     for i in range(places.rows):
         for j in range(d):
             places[i, j] = from_bits(

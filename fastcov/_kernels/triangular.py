@@ -109,6 +109,17 @@ def gram(factor: Grid, d: int, out: Grid) -> None:
             _store_tile(out, i, j, _tile(factor, factor, i, j, 0, min(i + _ROWS, stop), True))
 
 
+@subroutine
+def add_gram(rows: Grid, count: int, d: int, out: Grid) -> None:
+    """Add rows[:count]' @ rows[:count] to the upper triangle of `out`."""
+    as_written()
+    columns = STRIP // lanes_in(out)
+    for j in range(0, d, columns):
+        for i in range(0, min(j + columns, d), _ROWS):
+            s0, s1, s2, s3 = _tile(rows, rows, i, j, 0, count, True)
+            _store_tile(out, i, j, _remainder(out, i, j, (-s0, -s1, -s2, -s3)))
+
+
 # What `product` may assume about an operand.
 FULL, UPPER, FULL_TRANSPOSED, UPPER_TRANSPOSED = range(4)
 

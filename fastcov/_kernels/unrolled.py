@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from .simd import fma
 from .tracing import Traced, call
 
-LARGEST_UNROLLED = 8  # beyond this the code is slow to compile, and tiles are nearly as fast
+LARGEST_UNROLLED = 11  # beyond this the code is slow to compile, and tiles are nearly as fast
 
 Triangle: TypeAlias = dict[tuple[int, int], Traced]  # the upper entries, row by row
 

@@ -12,7 +12,7 @@ import numpy as np
 from .bits import State, fill_bits, next_bits, next_uniform
 from .compilation import as_written, inline, subroutine
 from .elementary import exp, log
-from .memory import Grid, look_up_neighbours, seen_as, shared_table
+from .memory import Grid, look_up_neighbours, part, seen_as, shared_table
 from .simd import LANES, Bits, Real, absolute, false_lanes, fma, from_bits, lowest_set_bit, to_bits, where
 
 VECTORS_IN_WORD = 64 // LANES  # so many have a bit for each lane in one integer
@@ -63,13 +63,16 @@ def normal_from(state: State, bits: np.uint64) -> tuple[State, float]:
 
 @subroutine
 def fill_normal(state: State, out: Grid) -> State:
-    """The plain cases in vectors, and the rest one by one."""
+    """The plain cases in vectors, and the rest one by one. The bits are made a little ahead of their use."""
     as_written()
-    state, spare = fill_bits(state, out)
+    state, spare = fill_bits(state, part(out, 0, 1, min(out.size, VECTORS_IN_WORD)))
     floats = seen_as(out, 0.0)
     for start in range(0, out.size, VECTORS_IN_WORD):
         doubtful = np.uint64(0)
         for i in range(start, min(start + VECTORS_IN_WORD, out.size)):
+            if i + VECTORS_IN_WORD < out.size:
+                state, bits = next_bits(state)
+                out[i + VECTORS_IN_WORD] = from_bits(bits)
             edge, edge_above = look_up_neighbours(_edges(), out, i, _LAYER_BITS)
             x = edge * _place(to_bits(out[i]))
             is_plain = absolute(x) < edge_above

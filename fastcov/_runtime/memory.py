@@ -30,4 +30,6 @@ def allocate(shape: tuple[int, ...], advice: str) -> np.ndarray:
 
 def kernel_input(array: np.ndarray) -> np.ndarray:
     """Float64, C-ordered, aligned and writable, copied only if need be: any other form would compile anew."""
+    if type(array) is np.ndarray and array.dtype == np.float64 and array.flags.carray:
+        return array
     return np.require(array, np.float64, ("C", "A", "W", "E"))

@@ -16,4 +16,4 @@ def generator(rng: Seed) -> np.random.Generator:
 
 def new_key(rng: Seed) -> np.ndarray:
     """Four words from the generator, which moves on so that the next call gives new draws."""
-    return generator(rng).bit_generator.random_raw(4)
+    return (rng if type(rng) is np.random.Generator else generator(rng)).bit_generator.random_raw(4)

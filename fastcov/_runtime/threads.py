@@ -14,13 +14,13 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numba
-import numpy as np
 
 from .._kernels.blocks import BlockKernel
 from .progress import Progress
 
 _NANOSECONDS_WORTH_A_THREAD = 5e4
-_NANOSECONDS_IN_BATCH = 1e7  # Ctrl-C waits for the kernel to return
+_BLOCKS_WORTH_A_WORKSPACE = 24
+_NANOSECONDS_IN_BATCH = 3e7  # Ctrl-C waits for the kernel to return
 
 _is_forked = False
 
@@ -53,17 +53,24 @@ def run_blocks(
     if parts <= 1:
         kernel.serial(blocks.start, blocks.stop, *arguments)
         return
+    bounds = _shrinking_pieces(blocks, parts, nanoseconds)
     is_original = not _is_forked and multiprocessing.parent_process() is None
     if is_original and threading.current_thread() is threading.main_thread():
-        finished = np.zeros(parts, bool)
-        kernel.parallel(blocks.start, blocks.stop, finished, arguments)
-        if not finished.all():
+        if not kernel.parallel(bounds, parts, arguments):
             raise MemoryError("a thread could not allocate its workspace; try fewer workers")
     else:
         serial = kernel.serial
-        bounds = [blocks.start + len(blocks) * part // parts for part in range(parts + 1)]
         with ThreadPoolExecutor(parts) as pool:
             list(pool.map(lambda first, last: serial(first, last, *arguments), bounds, bounds[1:]))
+
+
+def _shrinking_pieces(blocks: range, threads: int, nanoseconds: float) -> list[int]:
+    """Their bounds. With small pieces at the end, threads finish together even on cores of unequal speed."""
+    worthwhile = max(_BLOCKS_WORTH_A_WORKSPACE, int(_NANOSECONDS_WORTH_A_THREAD / nanoseconds))
+    bounds, least = [blocks.start], min(worthwhile, -(-len(blocks) // threads))
+    while left := blocks.stop - bounds[-1]:
+        bounds.append(bounds[-1] + min(left, max(least, left // (2 * threads))))
+    return bounds
 
 
 def batches(span: range, nanoseconds: float, multiple: int = 1) -> Iterator[range]:
@@ -81,6 +88,9 @@ def run_in_batches(
     progress: bool | None = False,
 ) -> None:
     """As `run_blocks`, but returning to Python often enough for Ctrl-C and the progress bar."""
+    if len(blocks) == 1:
+        kernel.serial(blocks.start, blocks.stop, *arguments)
+        return
     if len(blocks) * nanoseconds < _NANOSECONDS_IN_BATCH:
         run_blocks(kernel, blocks, arguments, threads, nanoseconds)
         return

@@ -11,9 +11,10 @@ import numpy as np
 
 import fastcov as fc
 
+from .._kernels.unrolled import LARGEST_UNROLLED
 from .output import say
 
-_DIMENSIONS = (2, 3, 65)  # pairs, matrices side by side in vectors, and one matrix at a time
+_DIMENSIONS = (2, LARGEST_UNROLLED + 2, 65)  # pairs, matrices side by side in vectors, and one at a time
 _FLOATS_FOR_THREADS = 2**19  # enough work that it is spread over threads
 
 
@@ -30,17 +31,19 @@ def calls() -> Iterator[tuple[str, Callable[..., Any]]]:
     """Named functions of `workers`."""
     rng = np.random.default_rng(0)
     run: Callable[..., fc.Posterior]
-    for d in _DIMENSIONS:
+    for d in (*range(2, LARGEST_UNROLLED + 1), *_DIMENSIONS[1:]):
         rows, size = rng.standard_normal((20 * d, d)), _FLOATS_FOR_THREADS // d**2
         prior = fc.InverseWishart(d + 2, np.eye(d))
         yield f"draws and densities, d = {d}", functools.partial(_draw_and_evaluate, prior, size)
-        yield f"closed forms, d = {d}", functools.partial(_closed_forms, rows, prior)
         proposal = fc.conjugate(rows, prior).distribution
         yield (
             f"importance, d = {d}",
             functools.partial(fc.importance, rows, prior, draws=size, proposal=proposal, rng=0),
         )
-        for chains in (4, 16) if d == 2 else (16,):  # a few 2 x 2 chains have a kernel of their own
+        if d not in _DIMENSIONS:  # only draws have a kernel for each small d
+            continue
+        yield f"closed forms, d = {d}", functools.partial(_closed_forms, rows, prior)
+        for chains in 4, 16:  # a few chains have a kernel of their own
             run = functools.partial(fc.gibbs, rows, chains=chains, draws=min(2000, size // 8), rng=0)
             yield f"gibbs, d = {d}, {chains} chains", functools.partial(_summarised, run)
 

@@ -4,7 +4,7 @@ import abc
 import functools
 import math
 from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import scipy
@@ -12,14 +12,24 @@ from numpy.typing import ArrayLike
 
 from .. import _checks as checks
 from .._kernels.bartlett import nanoseconds_per_draw
+from .._kernels.blocks import BlockKernel
 from .._kernels.draws import draw_kernel, draws_in_block
-from .._linalg import half_dfs, log_det, log_multigamma
+from .._linalg import diagonal, half_dfs, log_det, log_multigamma
 from .._runtime.memory import allocate
 from .._runtime.seeds import Seed, new_key
 from .._runtime.threads import run_in_batches, thread_count
 from .density import cycle, log_densities
 
 _FLOATS_IN_YIELDED_BLOCK = 2**20
+
+
+class _DrawPlan(NamedTuple):
+    """Worked out once, since it would be a large share of the time of a single draw."""
+
+    kernel: BlockKernel
+    block_size: int
+    nanoseconds: float  # for each draw
+    parameters: tuple[np.ndarray, np.ndarray, bool]
 
 
 class MatrixDistribution(abc.ABC):
@@ -80,6 +90,11 @@ class MatrixDistribution(abc.ABC):
     @functools.cached_property
     def _factor(self) -> np.ndarray:
         return checks.upper_cholesky(self._scale, "scale")
+
+    @functools.cached_property
+    def _least_correlation_det(self) -> float:
+        """The determinant of the scale's correlation matrix; in a batch, the smallest."""
+        return (diagonal(self._factor) ** 2 / diagonal(self._scale)).prod(-1).min()
 
     @abc.abstractmethod
     def std(self) -> np.ndarray:
@@ -178,7 +193,7 @@ class MatrixDistribution(abc.ABC):
         -------
         ndarray, shape (*size, *batch_shape, d, d)
         """
-        threads, member = thread_count(workers), (*self.batch_shape, self.dim, self.dim)
+        threads, member = thread_count(workers), self.batch_shape + self._scale.shape[-2:]
         if out is None:
             out = allocate(checks.shape_of(size) + member, "lower size, or use iter_rvs to draw in blocks")
         else:
@@ -210,8 +225,10 @@ class MatrixDistribution(abc.ABC):
         return map(block, range(0, size, step))
 
     @functools.cached_property
-    def _draw_parameters(self) -> tuple[np.ndarray, np.ndarray]:
-        return cycle(self._df[..., None], self.batch_shape, 1), cycle(self._factor, self.batch_shape, 2)
+    def _draw_plan(self) -> _DrawPlan:
+        d, batch = self.dim, self.batch_shape
+        parameters = cycle(self._df[..., None], batch, 1), cycle(self._factor, batch, 2), self._is_inverse
+        return _DrawPlan(draw_kernel(d), draws_in_block(d), nanoseconds_per_draw(d), parameters)
 
     def _fill(
         self,
@@ -225,11 +242,10 @@ class MatrixDistribution(abc.ABC):
         """Write the draws of `key` that follow the first `skipped`. Each block has its own stream."""
         if out.size == 0:
             return
-        d = self.dim
-        block_size = block_size or draws_in_block(d)
-        rows = np.asarray(out).reshape(-1, d * d)
+        plan, rows = self._draw_plan, np.asarray(out).reshape(-1, self.dim**2)
+        block_size = block_size or plan.block_size
         if lead := skipped % block_size:  # a block can only be drawn from its start
-            head = np.empty((min(block_size, lead + len(rows)), d * d))
+            head = np.empty((min(block_size, lead + len(rows)), rows.shape[1]))
             self._fill(head, skipped - lead, key, threads, cholesky, block_size)
             rows[: len(head) - lead] = head[lead:]
             self._fill(
@@ -237,8 +253,8 @@ class MatrixDistribution(abc.ABC):
             )
             return
         blocks = range(skipped // block_size, -(-(skipped + len(rows)) // block_size))
-        arguments = key, block_size, skipped, *self._draw_parameters, self._is_inverse, not cholesky, rows
-        run_in_batches(draw_kernel(d), blocks, arguments, threads, block_size * nanoseconds_per_draw(d), None)
+        arguments = key, block_size, skipped, *plan.parameters, not cholesky, rows
+        run_in_batches(plan.kernel, blocks, arguments, threads, block_size * plan.nanoseconds, None)
 
 
 def _check_out(out: Any, member: tuple[int, ...], size: Any) -> None:

@@ -16,7 +16,9 @@ def log_densities(terms: np.ndarray, factors: np.ndarray, inverse: bool, points:
     """
     d = points.shape[-1]
     try:
-        shape = np.broadcast_shapes(points.shape[:-2], terms.shape[:-1])
+        shape = (
+            np.broadcast_shapes(points.shape[:-2], terms.shape[:-1]) if terms.ndim > 1 else points.shape[:-2]
+        )
     except ValueError:
         raise ValueError(
             f"the leading axes of x, {points.shape[:-2]}, do not broadcast with the batch, {terms.shape[:-1]}"

@@ -55,8 +55,8 @@ def updated(likelihood: Likelihood, prior: ConjugatePrior) -> InverseWishart:
         )
     scale = proper.scale + likelihood.scatter
     # A cheap lower bound on the smallest eigenvalue of its correlations clears most data.
-    margin = min((proper.scale[..., k, k] / scale[..., k, k]).min() for k in range(proper.dim))
-    if margin * np.exp(log_det(proper._factor) - np.log(diagonal(proper.scale)).sum(-1)).min() < 1e-11:
+    margin = np.divide(diagonal(proper._scale), diagonal(scale), order="F").min()
+    if margin * proper._least_correlation_det < 1e-11:
         for deficiency in deficiencies(likelihood._replace(scatter=scale)):
             raise ValueError(
                 f"the posterior{checks.batch_item(deficiency.item)} is singular to rounding: the prior's "

@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import _checks as checks
 from .._cells import column_label
-from .._linalg import diagonal, standardise
+from .._linalg import diagonal, is_positive_definite, standardise
 from .incomplete import Incomplete
 from .likelihood import Likelihood, likelihood_of
 
@@ -62,10 +62,12 @@ def refuse_constant_columns(likelihood: Likelihood, method: str) -> None:
 
 def deficiencies(likelihood: Likelihood) -> Iterator[Deficiency]:
     """Judged by eigenvalues, since the Cholesky factorisation of a singular matrix often succeeds."""
-    correlations = standardise(likelihood.scatter)[1]
+    correlations, margin = standardise(likelihood.scatter)[1], 10 * _RANK_TOLERANCE * likelihood.dim
     # The smallest eigenvalue of a correlation matrix is at least det / e, which clears most data cheaply.
-    is_suspect = (np.linalg.det(correlations) < 10 * _RANK_TOLERANCE * likelihood.dim) & (likelihood.n > 0)
+    is_suspect = (np.linalg.det(correlations) < margin) & (likelihood.n > 0)
     for item in map(tuple, np.argwhere(is_suspect).tolist()):
+        if is_positive_definite(correlations[item] - margin * np.eye(likelihood.dim)):
+            continue
         values, vectors = np.linalg.eigh(correlations[item])
         null_space = vectors[:, values <= _RANK_TOLERANCE * values[-1]]
         if null_space.size:

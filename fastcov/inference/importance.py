@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from .. import _checks as checks
-from .._linalg import outer
+from .._linalg import is_positive_definite, outer
 from .._runtime.seeds import Seed, generator, new_key
 from ..distributions import InverseWishart
 from ..posterior import ImportancePosterior
@@ -211,5 +211,5 @@ def _has_finite_variance(target: Target, proposal: Source) -> bool:
     """Known only under a conjugate prior: the squared weights are then an inverse-Wishart kernel."""
     if target.power or target.prior or not isinstance(proposal, InverseWishart):
         return True
-    lowest = np.linalg.eigvalsh(2 * target.scale - proposal.scale)[0]
-    return bool(lowest > 0 and 2 * target.df - proposal.df > proposal.dim - 1)
+    df, scale = 2 * target.df - proposal.df, 2 * target.scale - proposal.scale
+    return bool(df > proposal.dim - 1) and is_positive_definite(scale)

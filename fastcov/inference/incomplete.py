@@ -13,6 +13,7 @@ from .._moments import Moments
 from ..scatter import Data, Scatter
 
 _FLOATS_IN_CHUNK = 2**20
+_ILL_CONDITIONED = 1e6
 
 
 class Estimate(NamedTuple):
@@ -101,11 +102,11 @@ class Incomplete:
             for rows, columns, pattern in runs:
                 block = columns[:, :, None], columns[:, None, :]
                 spreads = np.linalg.inv(precision[block])
-                pulls = np.take_along_axis((mean - rows) @ precision, columns[pattern], 1)
-                filled = np.zeros_like(rows)
-                np.put_along_axis(
-                    filled, columns[pattern], np.einsum("rab,rb->ra", spreads[pattern], pulls), 1
-                )
+                filled, gaps = np.zeros_like(rows), (np.arange(len(rows))[:, None], columns[pattern])
+                # With nearly collinear columns, a second pass removes the rounding error of the first.
+                for _ in range(2 if precision.max() > _ILL_CONDITIONED else 1):
+                    pulls = ((mean - rows - filled) @ precision)[gaps]
+                    filled[gaps] += np.einsum("rab,rb->ra", spreads[pattern], pulls)
                 cross = filled.T @ (rows + filled / 2)
                 products += cross + cross.T
                 np.add.at(products, block, spreads * np.bincount(pattern)[:, None, None])

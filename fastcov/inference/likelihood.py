@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import _checks as checks
 from .._cells import MissingCellError
-from .._linalg import diagonal, outer
+from .._linalg import broadcast, diagonal, outer
 from ..distributions import InverseWishart
 from ..posterior.base import Observed
 from ..priors import NormalInverseWishart, Prior
@@ -80,7 +80,7 @@ def _of_scatter(summary: Scatter, prior: Prior | None) -> Likelihood:
     covariance_prior = prior.covariance if isinstance(prior, NormalInverseWishart) else prior
     if isinstance(covariance_prior, InverseWishart):
         shape = _joint_shape(covariance_prior, scatter)
-        scatter, rows = np.broadcast_to(scatter, shape + scatter.shape[-2:]), np.broadcast_to(rows, shape)
+        scatter, rows = broadcast(scatter, shape + scatter.shape[-2:]), broadcast(rows, shape)
     if rows.size == 0:
         raise ValueError("the batch holds no data sets")
     log_factor = np.zeros(rows.shape)
@@ -98,7 +98,7 @@ def _of_scatter(summary: Scatter, prior: Prior | None) -> Likelihood:
     elif mean is None:
         n, precision, location = rows, np.full(rows.shape, np.inf), np.zeros(scatter.shape[:-1])
     else:
-        n, precision, location = (rows - 1).clip(0), rows, np.broadcast_to(mean, scatter.shape[:-1])
+        n, precision, location = np.maximum(rows - 1, 0), rows, broadcast(mean, scatter.shape[:-1])
         if (n < 1e-9).any() and (is_bad := (n < 1e-9) & scatter.any((-2, -1))).any():
             item = checks.first_index(is_bad)
             raise ValueError(
@@ -114,7 +114,11 @@ def _joint_shape(prior: InverseWishart, scatter: np.ndarray) -> tuple[int, ...]:
     if prior.dim != scatter.shape[-1]:
         raise ValueError(f"the prior is for {prior.dim} columns, but the data have {scatter.shape[-1]}")
     try:
-        return np.broadcast_shapes(prior.batch_shape, scatter.shape[:-2])
+        return (
+            np.broadcast_shapes(prior.batch_shape, scatter.shape[:-2])
+            if prior.batch_shape
+            else scatter.shape[:-2]
+        )
     except ValueError:
         raise ValueError(
             f"the prior's batch {prior.batch_shape} does not broadcast with the data's {scatter.shape[:-2]}"

@@ -31,9 +31,10 @@ def mle(data: Data, *, assume_centered: bool = False) -> np.ndarray:
     summary = summarise(data, assume_centered)
     if isinstance(summary, Incomplete):
         return _by_em(summary)
-    if np.any(is_empty := summary.n == 0):
-        raise ValueError(f"the data{checks.batch_item(checks.first_index(is_empty))} have no rows")
-    return summary.matrix / per_matrix(summary.n)
+    n, _, _, matrix = summary._moments
+    if np.count_nonzero(n) < n.size:
+        raise ValueError(f"the data{checks.batch_item(checks.first_index(n == 0))} have no rows")
+    return matrix / per_matrix(n)
 
 
 def _by_em(data: Incomplete) -> np.ndarray:

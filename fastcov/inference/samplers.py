@@ -19,6 +19,7 @@ Source: TypeAlias = InverseWishart | HuangWand | LKJ | CustomPrior
 
 _FLOATS_IN_CHUNK = 2**23  # of the draws, had they been stored
 _MOST_DRAWS_IN_CHUNK = 2**21
+_FEWEST_BLOCKS_IN_CHUNK = 4
 _FLOATS_AT_A_TIME = 2**18
 
 
@@ -30,7 +31,9 @@ class FusedSampler:
         self._target, self._proposal, self._key = target, proposal, key
         self.dim = d = proposal.dim
         self.block_size = importance_block_size(d)
-        self.chunk_size = max(2, min(_MOST_DRAWS_IN_CHUNK, _FLOATS_IN_CHUNK // d**2) // self.block_size)
+        self.chunk_size = max(
+            _FEWEST_BLOCKS_IN_CHUNK, min(_MOST_DRAWS_IN_CHUNK, _FLOATS_IN_CHUNK // d**2) // self.block_size
+        )
         factor = proposal._factor
         inverse = np.triu(np.linalg.inv(factor))
         self._matrices = np.stack([factor, upper_root(target.scale) @ inverse, inverse, centre])

@@ -8,12 +8,13 @@ import numpy as np
 import scipy
 
 from .. import _checks as checks
-from .._linalg import diagonal, inverse, outer, standardise
+from .._linalg import broadcast, diagonal, inverse, outer, standardise
 from .._runtime.seeds import Seed
 from ..distributions import InverseWishart, Wishart
 from .base import IMPROPER_PRIOR, Observed, Posterior, Tails, average, matrix_root
 from .marginals import Correlation, InverseWishartEntry, WishartEntry, chi_square_quantile
 from .quantities import QUANTITIES, Quantity, correlation, partial_correlation
+from .sampled import chunks
 
 
 class ExactPosterior(Posterior):
@@ -26,9 +27,7 @@ class ExactPosterior(Posterior):
         distribution: InverseWishart,
         evidence: Callable[[], Any] | None,
     ) -> None:
-        super().__init__(
-            observed, method, Tails(np.broadcast_to(distribution.df, observed.location.shape[:-1]))
-        )
+        super().__init__(observed, method, Tails(broadcast(distribution._df, observed.location.shape[:-1])))
         self._distribution, self._evidence = distribution, evidence
 
     @property
@@ -145,10 +144,12 @@ class ExactPosterior(Posterior):
 
     def _fill_deviations(self, out: np.ndarray, spread: np.ndarray, rng: np.random.Generator) -> None:
         """A multivariate t, which is what mixing over the covariance gives."""
-        normals = np.moveaxis(rng.standard_normal(out.shape), 0, -2)
-        out[...] = np.moveaxis(normals @ matrix_root(self._scale).mT, -2, 0) * spread
-        with np.errstate(divide="ignore", over="ignore"):
-            out /= np.sqrt(rng.chisquare(self._variance_df, (*out.shape[:-1], 1)))
+        root = matrix_root(self._scale).mT * spread[..., None]
+        for chunk in chunks(len(out), 8 * out[0].size):  # small enough to stay in the cache
+            normals, rows = rng.standard_normal(out[chunk].shape), out[chunk]
+            np.matmul(np.moveaxis(normals, 0, -2), root, out=np.moveaxis(rows, 0, -2))
+            with np.errstate(divide="ignore", over="ignore"):
+                rows /= np.sqrt(rng.chisquare(self._variance_df, (*rows.shape[:-1], 1)))
 
 
 def _relative_std_of_sd(shape: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from .. import _checks as checks
 from .._kernels.callback import SIGNATURE, prior_kernel
+from .._runtime.memory import kernel_input
 from .._runtime.seeds import Seed, generator
 from .._runtime.threads import run_in_batches, thread_count
 from ..distributions.density import log_det_power
@@ -59,9 +60,6 @@ class CustomPrior:
     def __repr__(self) -> str:
         return f"CustomPrior({getattr(self._logpdf, '__name__', self._logpdf)})"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_compiled"}
-
     def logpdf(self, x: ArrayLike) -> Any:
         """The log density at matrices (..., d, d); -inf, without asking, unless positive definite."""
         x = checks.square_matrices(x, "x")
@@ -88,7 +86,8 @@ class CustomPrior:
         """At a stack that the user's function may overwrite."""
         values = np.empty(len(matrices))
         if self._is_compiled:
-            arguments, cost = (self._compiled.address, matrices, values), 50 * matrices.shape[-1] ** 2
+            function, cost = _compiled(self._logpdf), 50 * matrices.shape[-1] ** 2
+            arguments = function.address, kernel_input(matrices), values
             run_in_batches(prior_kernel, range(len(values)), arguments, self._threads(None), cost)
         elif values.size:
             values = self._in_python(matrices.copy())
@@ -116,27 +115,26 @@ class CustomPrior:
             f"the prior's logpdf returned {value} at {matrix.tolist()}; for a density of zero, return -inf"
         )
 
-    @functools.cached_property
-    def _compiled(self) -> CFunc:
-        logpdf = self._logpdf
 
-        @numba.njit
-        def guarded(matrix: np.ndarray) -> float:
-            try:
-                return np.float64(logpdf(matrix.copy()))
-            except Exception:
-                return np.nan
-
-        def evaluate(matrices: Any, count: int, d: int, out: Any) -> None:
-            for k, matrix in enumerate(numba.carray(matrices, (count, d, d))):
-                out[k] = guarded(matrix)
-
+@functools.lru_cache(maxsize=64)  # by function, so that a new CustomPrior of the same one does not compile
+def _compiled(logpdf: Callable[[np.ndarray], Any]) -> CFunc:
+    @numba.njit
+    def guarded(matrix: np.ndarray) -> float:
         try:
-            return numba.cfunc(SIGNATURE)(evaluate)
-        except NumbaError as error:
-            raise TypeError(
-                "the prior's logpdf does not compile as a function from a matrix to a float"
-            ) from error
+            return np.float64(logpdf(matrix.copy()))
+        except Exception:
+            return np.nan
+
+    def evaluate(matrices: Any, count: int, d: int, out: Any) -> None:
+        for k, matrix in enumerate(numba.carray(matrices, (count, d, d))):
+            out[k] = guarded(matrix)
+
+    try:
+        return numba.cfunc(SIGNATURE)(evaluate)
+    except NumbaError as error:
+        raise TypeError(
+            "the prior's logpdf does not compile as a function from a matrix to a float"
+        ) from error
 
 
 class Callback:
@@ -150,7 +148,7 @@ class Callback:
         self._error: BaseException | None = None
         self._holds_interrupts = False
         if prior is not None:
-            self._function = prior._compiled.ctypes if prior._is_compiled else _CALLBACK(self._call)
+            self._function = _compiled(prior._logpdf).ctypes if prior._is_compiled else _CALLBACK(self._call)
             self.address = ctypes.cast(self._function, ctypes.c_void_p).value or 0
             is_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
             self._holds_interrupts = is_default and threading.current_thread() is threading.main_thread()

@@ -18,7 +18,7 @@ ROWS = np.random.default_rng(0).normal(size=(4000, 2))
 
 
 def job(executor=None):
-    post = fc.importance(ROWS, fc.HuangWand(), draws=600_000_000, rng=2, executor=executor)
+    post = fc.importance(ROWS, fc.HuangWand(), draws=400_000_000, rng=2, executor=executor)
     return [*post.mean().flat, *post.mcse.flat, post.ess, post.pareto_k, post.log_evidence]
 
 
