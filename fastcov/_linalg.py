@@ -4,6 +4,13 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
+from ._kernels.bartlett import group_width, nanoseconds_per_draw
+from ._kernels.inversion import inversion_kernel
+from ._runtime.memory import kernel_input
+from ._runtime.threads import run_in_batches, thread_count
+
+_FEWEST_FLOATS_FOR_KERNEL = 2**13  # fewer are not worth compiling or loading it
+
 
 def diagonal(matrices: np.ndarray) -> np.ndarray:
     return matrices.diagonal(0, -2, -1)
@@ -35,6 +42,20 @@ def standardise(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def inverse(matrices: np.ndarray) -> np.ndarray:
     """The inverse of positive definite matrices, symmetric to the bit."""
+    d = matrices.shape[-1]
+    if matrices.size < max(_FEWEST_FLOATS_FOR_KERNEL, 2 * d * d):
+        return _inverse_by_lapack(matrices)
+    stack, width = kernel_input(matrices.reshape(-1, d, d)), group_width(d)
+    out, groups = np.empty_like(stack), range(-(-len(stack) // width))
+    run_in_batches(
+        inversion_kernel(d), groups, (stack, out), thread_count(None), width * nanoseconds_per_draw(d)
+    )
+    if (is_singular := ~np.isfinite(out[:, -1, -1])).any():
+        out[is_singular] = _inverse_by_lapack(stack[is_singular])
+    return out.reshape(matrices.shape)
+
+
+def _inverse_by_lapack(matrices: np.ndarray) -> np.ndarray:
     roots, correlation = standardise(matrices)
     try:
         inverted = np.linalg.inv(correlation)

@@ -8,6 +8,7 @@ from helpers import Z, assert_distributed, assert_within_error
 from scipy import stats
 
 from fastcov._kernels import ziggurat
+from fastcov._linalg import inverse
 
 KEY = np.array([1, 2, 3, 4], np.uint64)
 
@@ -92,3 +93,14 @@ def test_lanes_pairs_and_blocks_are_uncorrelated():
     for values in columns, columns**2:
         correlations = np.corrcoef(values.T)[np.triu_indices(96, 1)]
         assert np.abs(correlations).max() < (Z + 1) / np.sqrt(len(columns))
+
+
+@pytest.mark.parametrize(("d", "count"), [(1, 9001), (2, 3001), (5, 403), (18, 35), (67, 5)])
+def test_inverses_of_a_stack_agree_with_lapack(d, count):
+    units = 10.0 ** np.random.default_rng(d).uniform(-70, 70, d)
+    plain = stats.wishart(d + 3, np.eye(d) + 1).rvs(count, random_state=0).reshape(count, d, d)
+    plain[count // 2] *= -1  # a failure to factor must not spread to its neighbours
+    plain[count // 2, range(d), range(d)] *= -1
+    inverses = inverse(plain * np.outer(units, units))
+    np.testing.assert_array_equal(inverses, inverses.mT)
+    np.testing.assert_allclose(inverses * np.outer(units, units) @ plain, np.eye(d) + 0 * plain, atol=1e-10)

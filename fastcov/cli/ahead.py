@@ -78,4 +78,4 @@ def _closed_forms(rows: np.ndarray, prior: fc.InverseWishart, workers: int | Non
 
 
 def _summarised(run: Callable[..., fc.Posterior], workers: int | None) -> None:
-    run(workers=workers).summary(0.5, "sd")
+    run(workers=workers).summary(0.5, ["sd", "precision"])

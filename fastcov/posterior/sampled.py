@@ -104,12 +104,19 @@ def _weighted_mean(entries: np.ndarray, weights: np.ndarray | None) -> np.ndarra
     return entries.mean(-1) if weights is None else np.einsum("...m,m", entries, weights)
 
 
+def _weighted_quantiles(values: np.ndarray, weights: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """The least values with so much of the weight at or below them."""
+    order = values.argsort()
+    totals = weights[order].cumsum()
+    return values[order[totals.searchsorted(probabilities * totals[-1])]]
+
+
 def quantiles(entries: np.ndarray, weights: np.ndarray | None, probabilities: np.ndarray) -> np.ndarray:
     """Along the last axis, which may be reordered in place."""
     if entries.size == 0:
         return np.empty((probabilities.size, *entries.shape[:-1]))
     if weights is not None:
-        return np.quantile(entries, probabilities, axis=-1, weights=weights, method="inverted_cdf")
+        return np.stack([_weighted_quantiles(values, weights, probabilities) for values in entries], -1)
     entries.sort(-1)  # several times faster than the selection in np.quantile, which gives the same values
     place = probabilities * (entries.shape[-1] - 1)
     below, above = entries[..., np.floor(place).astype(int)], entries[..., np.ceil(place).astype(int)]

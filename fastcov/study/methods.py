@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import sklearn
-from sklearn.covariance import ledoit_wolf
+from sklearn.covariance import ledoit_wolf_shrinkage
 
 import fastcov as fc
 
@@ -104,8 +104,12 @@ def _mle(data: np.ndarray, rng: np.random.Generator) -> Estimates:
 
 
 def _ledoit_wolf(data: np.ndarray, rng: np.random.Generator) -> Estimates:
+    """scikit-learn's weight, applied here to the whole batch: its own checks take most of its time."""
     with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-        return Estimates(np.stack([ledoit_wolf(rows, assume_centered=True)[0] for rows in data]))
+        weights = np.reshape([ledoit_wolf_shrinkage(rows, assume_centered=True) for rows in data], (-1, 1, 1))
+    sample = data.mT @ data / data.shape[1]
+    target = sample.diagonal(0, 1, 2).mean(1)[:, None, None] * np.eye(data.shape[2])
+    return Estimates(sample + weights * (target - sample))
 
 
 def _conjugate(prior: Any, data: np.ndarray, rng: np.random.Generator) -> Estimates:

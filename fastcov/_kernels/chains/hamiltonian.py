@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..bits import State, next_uniform
-from ..compilation import as_written, bind, subroutine
+from ..compilation import as_written, bind, glue, subroutine
 from ..elementary import exp
 from ..memory import part
 from ..simd import LANES, Real, at_least, at_most, fma, lane_sum, sqrt, where, zero_lanes
@@ -19,21 +19,19 @@ from .workspace import Chains
 
 TRAJECTORY_ROWS = 4
 _FLATTEST = 0.2  # the least curvature that is believed
-_POOLED = (
-    0.05  # the share of the other lanes in a lane's curvature, which keeps a stuck lane from misjudging it
-)
+# The share of the other lanes in a lane's curvature, which keeps a stuck lane from misjudging it.
+_POOLED = 0.05
 
 # log_density(chains, position, gradient, wants_value) fills the gradient and, if asked, returns the value.
 _log_density: Any = None
 
 
 def mover(log_density: Callable[..., Any]) -> Callable[..., Any]:
-    return subroutine(bind(_move, _log_density=log_density))
+    return glue(bind(_move, _log_density=log_density))
 
 
 def _move(state: State, chains: Chains, steps: int, is_stale: bool) -> tuple[State, Real]:
     """One transition, and its acceptance probability. `is_stale` if the stored gradient is."""
-    as_written()
     size, position, gradient = chains.position.size, chains.position, chains.gradient
     width = chains.trajectory.columns
     momentum, strides = part(chains.trajectory, 0, 1, width), part(chains.trajectory, width, 1, size)
@@ -75,18 +73,12 @@ def tune(chains: Chains, surplus: Real, iteration: int, warmup: int) -> None:
     as_written()
     size, curvature, progress = chains.position.size, chains.curvature, iteration / warmup
     # The first gradients are far too steep, so they are forgotten fast. The last steps tune only the size.
-    rate = (
-        1.0
-        if iteration == 0
-        else 0.15
-        if progress < 0.4
-        else min(0.04, 6 / warmup)
-        if progress < 0.85
-        else 0.0
-    )
+    if progress < 0.4:
+        rate, gain = 0.15 if iteration else 1.0, 0.6
+    else:
+        rate, gain = min(0.04, 6 / warmup) if progress < 0.85 else 0.0, min(0.15, 20 / warmup)
     for i in range(size):
         square = chains.gradient[i] * chains.gradient[i]
         square = fma(_POOLED if iteration else 0.5, lane_sum(square) / LANES - square, square)
         curvature[i] = fma(rate, square - curvature[i], curvature[i])
-    gain = 0.6 if progress < 0.4 else min(0.15, 20 / warmup)
     curvature[size] = at_most(fma(gain, surplus, curvature[size]), 0.0)
