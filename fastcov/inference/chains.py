@@ -152,10 +152,6 @@ def _gap_arguments(
     if isinstance(prior, NormalInverseWishart):  # it counts as rows at loc
         row = (prior.loc - gaps.origin) / units
         known += prior.mean_precision * np.outer(np.append(row, 1), row)
-    table, weight = (
-        np.ascontiguousarray(gaps.pattern_table(), np.int64),
-        float(likelihood.observed.mean_precision),
-    )
-    return (kernel_input(gaps.rows * ratios), table, known, weight), (
-        likelihood.observed.location - gaps.origin
-    ) / units
+    table, observed = np.ascontiguousarray(gaps.pattern_table(), np.int64), likelihood.observed
+    fields = kernel_input(gaps.rows * ratios), table, known, float(observed.mean_precision)
+    return fields, (observed.location - gaps.origin) / units

@@ -39,7 +39,7 @@ HUANG_WAND, FIXED_PRIOR = "Gibbs, HuangWand()", "Conjugate IW(d+2, I)"
 FACTOR, FACTOR_STEIN = "FactorShrinkage (default of fit)", "FactorShrinkage, Stein estimate"
 
 # At each d, a slow method is run on one replicate in so many.
-_ONE_IN = {FACTOR: {2: 10, 5: 20, 10: 25, 20: 40}, HUANG_WAND: {5: 2, 10: 4, 20: 8}}
+_ONE_IN = {FACTOR: {2: 16, 5: 25, 10: 40, 20: 66}, HUANG_WAND: {5: 2, 10: 4, 20: 8}}
 
 
 def replicates_for(method: str, d: int, replicates: int) -> int:
