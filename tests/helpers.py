@@ -111,9 +111,7 @@ def compiled_lkj(x):
 
 def run_chains(data, prior, seed, draws=250, thin=1, assume_centered=False):
     """The chains that `fit` falls back on, whether or not it would need them here."""
-    rng, likelihood = (
-        np.random.default_rng(seed),
-        likelihood_of(data, assume_centered, prior, allow_gaps=True),
-    )
+    rng = np.random.default_rng(seed)
+    likelihood = likelihood_of(data, assume_centered, prior, allow_gaps=True)
     model = model_of(likelihood, prior, 8, rng)
     return run_model(likelihood, prior, model, draws, 150, thin, rng, None, None)

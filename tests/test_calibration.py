@@ -21,10 +21,8 @@ def assert_calibrated(truths, data, samples):
 
     def statistics(matrices, rows):
         rows = np.nan_to_num(rows - np.nanmean(rows, 0))
-        log_det, misfit = (
-            np.linalg.slogdet(matrices)[1],
-            (np.linalg.inv(matrices) * (rows.T @ rows)).sum((-2, -1)),
-        )
+        log_det = np.linalg.slogdet(matrices)[1]
+        misfit = (np.linalg.inv(matrices) * (rows.T @ rows)).sum((-2, -1))
         entries = [derived(matrices, of)[..., 0, -1] for of in ("correlation", "partial_correlation")]
         # The likelihood shows a sampler that ignores the data, which would pass on the others.
         return np.array(

@@ -52,10 +52,8 @@ def test_it_finds_the_largest_evidence(d, rows, name, seed):
 def test_the_boundary_is_found_exactly_where_the_evidence_still_rises():
     n, d = 40, 3
     data = np.random.default_rng(0).normal(size=(3000, n, d))
-    post, eigenvalues = (
-        fc.empirical_bayes(data, target=np.eye(d), assume_centered=True),
-        np.linalg.eigvalsh(data.mT @ data),
-    )
+    post = fc.empirical_bayes(data, target=np.eye(d), assume_centered=True)
+    eigenvalues = np.linalg.eigvalsh(data.mT @ data)
     slope = (eigenvalues**2).sum(1) - 2 * (n + d + 1) * eigenvalues.sum(1) + n * d * (n + d + 1)
     is_clear = np.abs(slope) > 0.1
     assert (post.at_boundary == (slope < 0))[is_clear].all()
@@ -81,10 +79,8 @@ def test_a_point_is_never_reported_as_an_interval():
 @pytest.mark.parametrize(("target", "df", "scale"), [("sample", 5, 5 * P), ("diagonal", 7, np.diag([16, 8]))])
 def test_a_given_df_makes_an_ordinary_prior(target, df, scale):
     data = fc.Scatter(10 * P, 10)
-    post, exact = (
-        fc.empirical_bayes(data, target=target, df=df),
-        fc.conjugate(data, fc.InverseWishart(df, scale)),
-    )
+    post = fc.empirical_bayes(data, target=target, df=df)
+    exact = fc.conjugate(data, fc.InverseWishart(df, scale))
     assert (post.df, post.at_boundary) == (df, False)
     assert_allclose(post.interval(), exact.interval(), rtol=1e-9)
     assert post.log_evidence == pytest.approx(exact.log_evidence)

@@ -105,10 +105,8 @@ def _rows_with_values(
         if (is_missing := np.isnan(values)).any():
             is_blank, filled = is_missing.all(1), np.where(is_missing, 0, values)
             if is_blank.any():
-                first_blank, blank_count = (
-                    first_blank or lines[is_blank.argmax()],
-                    blank_count + is_blank.sum(),
-                )
+                first_blank = first_blank or lines[is_blank.argmax()]
+                blank_count = blank_count + is_blank.sum()
                 lines, values = np.array(lines)[~is_blank].tolist(), values[~is_blank]
         if len(values):
             count, sums, last = count + len(values), sums + np.einsum("ij->j", filled), Block(lines, values)

@@ -101,13 +101,8 @@ def _run_chains(
         load(grid_of(units), chain, repeats, d, chains.units)
         load(grid_of(df), chain, repeats, 1, lane_df)
         # Spare lanes copy this block's own chains, since another thread may be writing the others.
-        load(
-            part(grid_of(states), chain * 2 * d, min(_WIDTH, total - chain), 2 * d),
-            0,
-            1,
-            2 * d,
-            state_and_sum,
-        )
+        own_states = part(grid_of(states), chain * 2 * d, min(_WIDTH, total - chain), 2 * d)
+        load(own_states, 0, 1, 2 * d, state_and_sum)
         for step in range(segment_size):
             set_df(noise, step, d, lane_df[0], True)
             for k in range(d):

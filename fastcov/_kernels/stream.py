@@ -120,11 +120,8 @@ def two_chis(source: Source, first_df: float, second_df: float) -> tuple[float, 
     dfs = pack_two(first_df, second_df)
     centre, spread, _ = chi_constants(dfs)
     x, u = pack_two(normal(source), normal(source)), pack_two(uniform(source), uniform(source))
-    values, doubtful = (
-        chi_candidate(x, centre, spread),
-        false_lanes(surely_accepts(x, u, spread) & (dfs >= 2.0)),
-    )
+    values = chi_candidate(x, centre, spread)
+    doubtful = false_lanes(surely_accepts(x, u, spread) & (dfs >= 2.0))
     first = _settle(source, first_df, lane_of(x, 0), lane_of(u, 0)) if doubtful & 1 else lane_of(values, 0)
-    return first, _settle(source, second_df, lane_of(x, 1), lane_of(u, 1)) if doubtful & 2 else lane_of(
-        values, 1
-    )
+    second = _settle(source, second_df, lane_of(x, 1), lane_of(u, 1)) if doubtful & 2 else lane_of(values, 1)
+    return first, second

@@ -61,14 +61,10 @@ def run_model(
     sets, (chains, size) = math.prod(batch), model.starts.shape[-2:]
     blocks = sets * chains // LANES
     matrices = allocate((*batch, chains, draws, d, d), "use empirical_bayes, or fewer data sets at a time")
-    pivots, centres = (
-        np.empty((sets * chains, draws, d)),
-        np.empty((chains, draws if likelihood.gaps else 0, d)),
-    )
-    positions, curvatures = (
-        model.starts.reshape(-1, LANES, size).mT.copy(),
-        np.ones((blocks, size + 1, LANES)),
-    )
+    pivots = np.empty((sets * chains, draws, d))
+    centres = np.empty((chains, draws if likelihood.gaps else 0, d))
+    positions = model.starts.reshape(-1, LANES, size).mT.copy()
+    curvatures = np.ones((blocks, size + 1, LANES))
     curvatures[:, -1] = math.log(_FIRST_STEP_SIZE)
     gaps, first_centre = _gap_arguments(likelihood, prior, model.units)
     scatter = likelihood.scatter / outer(model.units) if model.scatter is None else model.scatter
@@ -85,19 +81,13 @@ def run_model(
     threads = prior._threads(workers) if isinstance(prior, CustomPrior) else thread_count(workers)
     cost = LANES * (200 + 2 * model.leapfrog_steps * nanoseconds_per_draw(d))
     total, cores = warmup + draws * thin, min(threads, thread_count(None))
+    first_span = 1 if callback.address or likelihood.gaps else 1e9 * _SECONDS_IN_BATCH / cost
     with Progress(blocks * total, progress) as bar:
         for group in batches(range(blocks), cost * total / cores, cores):
-            for span in _timed_spans(
-                total, 1 if callback.address or likelihood.gaps else 1e9 * _SECONDS_IN_BATCH / cost
-            ):
+            for span in _timed_spans(total, first_span):
+                place = key, span.start, span.stop
                 with callback:
-                    run_blocks(
-                        kernel,
-                        group,
-                        (key, span.start, span.stop, *arguments),
-                        threads,
-                        max(cost * len(span), 1e5),
-                    )
+                    run_blocks(kernel, group, (*place, *arguments), threads, max(cost * len(span), 1e5))
                 bar.advance(len(group) * len(span))
 
     if callback.address and has_run_off(positions, d):

@@ -87,10 +87,8 @@ def collinear_error(
 
 def require_full_rank(likelihood: Likelihood, method: str) -> None:
     if likelihood.gaps:
-        likelihood, method = (
-            likelihood_of(likelihood.gaps.complete_on(slice(None)), False),
-            f"{method}, counting complete rows only,",
-        )
+        likelihood = likelihood_of(likelihood.gaps.complete_on(slice(None)), False)
+        method = f"{method}, counting complete rows only,"
     advice = "use fit(data) or empirical_bayes(data), which work with fewer rows than columns"
     require_rows(likelihood, likelihood.dim - 1, method, advice)
     refuse_constant_columns(likelihood, method)

@@ -98,10 +98,8 @@ def _target_matrix(likelihood: Likelihood, target: str | ArrayLike) -> np.ndarra
         raise ValueError(
             f"target must be a matrix or one of {', '.join(map(repr, _TARGETS))}, not {target!r}"
         )
-    sample, method = (
-        likelihood.scatter / per_matrix(likelihood.n),
-        f"empirical_bayes with the {target} target",
-    )
+    sample = likelihood.scatter / per_matrix(likelihood.n)
+    method = f"empirical_bayes with the {target} target"
     if target == "sample":
         require_full_rank(likelihood, method)
         return sample

@@ -74,10 +74,8 @@ def _runner(
     def run(effort: int) -> ChainPosterior:
         # With a true gradient, a longer trajectory gains more than several short ones.
         stretch = min(effort, 4) if isinstance(prior, FactorShrinkage | LKJ) and not likelihood.gaps else 1
-        thin, longer = (
-            math.ceil(effort / stretch),
-            model._replace(leapfrog_steps=stretch * model.leapfrog_steps),
-        )
+        thin = math.ceil(effort / stretch)
+        longer = model._replace(leapfrog_steps=stretch * model.leapfrog_steps)
         return run_model(likelihood, prior, longer, draws, 200 * thin, thin, rng, workers, progress)
 
     return run

@@ -103,22 +103,13 @@ def run_gibbs(
     ]
     outputs = states.reshape(total, -1), trace.reshape(total, -1, draws), matrices.reshape(total, draws, d, d)
     kernel, segment, width = gibbs_kernel(d, total), sweeps_in_segment(d, total), chains_in_block(d, total)
+    settings = warmup, thin, model.state_df
     blocks, sweeps = range(-(-total // width)), range(warmup + draws * thin)
     cost, cores = 20 + 1.5 * width * nanoseconds_per_draw(d), min(threads, thread_count(None))
     with Progress(len(blocks) * len(sweeps), progress) as bar:
         for group in batches(blocks, cost * len(sweeps) / cores, cores):
             for span in batches(sweeps, cost * math.ceil(len(group) / cores), segment):
-                arguments = (
-                    key,
-                    segment,
-                    span.start,
-                    span.stop,
-                    warmup,
-                    thin,
-                    model.state_df,
-                    *tables,
-                    *outputs,
-                )
+                arguments = key, segment, span.start, span.stop, *settings, *tables, *outputs
                 run_blocks(kernel, group, arguments, threads, cost * len(span))
                 bar.advance(len(group) * len(span))
     refuse_breakdown(~(states[..., :d] > 0).all((-2, -1)))

@@ -63,9 +63,8 @@ class FusedSampler:
         step = max(1, _FLOATS_AT_A_TIME // (self.block_size * self.dim**2))
         for first in blocks[::step]:
             start = first * self.block_size
-            log_weights = self.weigh(blocks[first : first + step], draws, -np.inf, threads)[1][
-                : draws - start
-            ]
+            _, log_weights = self.weigh(blocks[first : first + step], draws, -np.inf, threads)
+            log_weights = log_weights[: draws - start]
             matrices = np.empty((log_weights.size, self.dim, self.dim))
             self._proposal._fill(matrices, start, self._key, threads, False, self.block_size)
             yield matrices, log_weights
@@ -99,11 +98,9 @@ class BlockSampler:
     def weigh(
         self, blocks: range, draws: int, threshold: float, threads: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        records, tails, upper = (
-            np.tile(empty_record(self.dim), (len(blocks), 1)),
-            [],
-            np.triu_indices(self.dim),
-        )
+        records = np.tile(empty_record(self.dim), (len(blocks), 1))
+        tails = []
+        upper = np.triu_indices(self.dim)
         for block, record in zip(blocks, records, strict=True):
             matrices, log_weights = self._block(block, draws)
             tails.append(log_weights[log_weights >= threshold])

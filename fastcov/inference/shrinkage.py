@@ -35,8 +35,7 @@ def shrinkage_model(
     n = likelihood.n[..., None]
     correlation = _without_rounding_noise(standardise(likelihood.scatter)[1])
     centre = _start(correlation, n, centres)
-    spreads = np.concatenate([[0.2], np.full(d + rank + rank * d, 0.2)])
-    starts = centre[..., None, :] + spreads * rng.standard_normal((*batch, chains, spreads.size))
+    starts = centre[..., None, :] + 0.2 * rng.standard_normal((*batch, chains, centre.shape[-1]))
     rows = likelihood.fewest_rows()
     tails = Tails(rows + d + 1, np.where(rows < d, rows * (rows + 1) / 2, np.inf))
     constants = np.zeros((*batch, 4, d, d))
@@ -79,10 +78,8 @@ def _start(correlation: np.ndarray, n: np.ndarray, log_taus: np.ndarray) -> np.n
     unique = (1 - (loadings**2).sum(-1)).clip(0.01)
     precisions = (vectors**2 / values.clip(1e-13)[..., None, :]).sum(-1) * (1 - d / n).clip(1e-300)
     is_thin = (n > d + 2) & ((unique * precisions).mean(-1, keepdims=True) > 3)
-    unique, loadings = (
-        np.where(is_thin, np.minimum(1, 1 / precisions), unique),
-        loadings * ~is_thin[..., None],
-    )
+    unique = np.where(is_thin, np.minimum(1, 1 / precisions), unique)
+    loadings = loadings * ~is_thin[..., None]
     whitener = np.linalg.inv(np.linalg.cholesky(diagonal_matrix(unique) + loadings @ loadings.mT))
     t, size = _best_strength(n * np.linalg.eigvalsh(whitener @ correlation @ whitener.mT).clip(0), n)
     relative = loadings / np.sqrt(unique)[..., None]
@@ -104,8 +101,7 @@ def _best_strength(eigenvalues: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, 
         explained = (scales[..., None] / (scales[..., None] + eigenvalues[..., None, :])).mean(-1)
         scales *= df / (df + n) / explained
     gain = (scipy.special.gammaln(half_dfs(df + n, d)) - scipy.special.gammaln(half_dfs(df, d))).sum(-1)
-    misfit = n * d * np.log(scales) + (df + n) * np.log1p(eigenvalues[..., None, :] / scales[..., None]).sum(
-        -1
-    )
+    log_det_ratio = np.log1p(eigenvalues[..., None, :] / scales[..., None]).sum(-1)
+    misfit = n * d * np.log(scales) + (df + n) * log_det_ratio
     best = (gain - misfit / 2 + np.log(share * (1 - share))).argmax(-1, keepdims=True)
     return t[best], np.take_along_axis(scales / df, best, -1)

@@ -68,10 +68,8 @@ def target_of(likelihood: Likelihood, prior: ConjugatePrior | HuangWand | LKJ | 
         )
     if isinstance(prior, LKJ | CustomPrior):
         refuse_degenerate(likelihood, prior)
-        plain, n = (
-            likelihood_alone(likelihood, likelihood.sample_sds(), Tails(np.array(np.inf))),
-            likelihood.fewest_rows(),
-        )
+        plain = likelihood_alone(likelihood, likelihood.sample_sds(), Tails(np.array(np.inf)))
+        n = likelihood.fewest_rows()
         target = plain._replace(
             prior=prior, log_constant=plain.log_constant + (d + 1) * np.log(plain.units).sum()
         )

@@ -32,9 +32,8 @@ class SplitChains:
         self._centred = np.ascontiguousarray(halves).reshape(-1, self._chains, self._length)
         means = self._centred.mean(-1)
         self._centred -= means[..., None]
-        self._scales = (
-            np.abs(self._centred[:, :, :2]).max((1, 2)).clip(1e-300)
-        )  # so that squares stay in range
+        # Extreme values are scaled, so that their squares stay in range.
+        self._scales = np.abs(self._centred[:, :, :2]).max((1, 2)).clip(1e-300)
         if (np.abs(np.log10(self._scales)) > 100).any():
             self._centred /= self._scales[:, None, None]
             means /= self._scales[:, None]

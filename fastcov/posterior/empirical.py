@@ -49,11 +49,9 @@ class EmpiricalBayesPosterior(ExactPosterior):
         """Where df is infinite, `distribution` holds a stand-in with every moment, never reported."""
         super().__init__(observed, method, distribution, evidence)
         self._is_point = np.isinf(df)
-        self.target, self.df, self.shrinkage = (
-            checks.read_only(target),
-            checks.plain(df),
-            checks.plain(shrinkage),
-        )
+        self.target = checks.read_only(target)
+        self.df = checks.plain(df)
+        self.shrinkage = checks.plain(shrinkage)
         self.at_boundary = checks.plain(self._is_point.copy())
 
     @property

@@ -107,21 +107,14 @@ def _run_chains(
                 state = _factor(state, chains)
             if keep:
                 gram(chains.work[0], d, covariance)
+                diagonal = part(chains.vectors, 0, 1, d)
                 for i in range(d):
-                    chains.vectors[i] = chains.work[0][i, i]
+                    diagonal[i] = chains.work[0][i, i]
                     for j in range(i, d):
                         covariance[i, j] *= units[item, i] * units[item, j]
-                store_matrices(
-                    covariance,
-                    d,
-                    True,
-                    places,
-                    part(grid_of(draws), draw * d * d, total, kept * d * d),
-                    chain,
-                )
-                store(
-                    part(chains.vectors, 0, 1, d), part(grid_of(pivots), draw * d, total, kept * d), chain, 1
-                )
+                out = part(grid_of(draws), draw * d * d, total, kept * d * d)
+                store_matrices(covariance, d, True, places, out, chain)
+                store(diagonal, part(grid_of(pivots), draw * d, total, kept * d), chain, 1)
                 if has_gaps:
                     store(centre, part(grid_of(centres), draw * d, total, kept * d), chain, 1)
             state = _impute(state, chains, gaps)

@@ -53,10 +53,8 @@ def impute(state: State, chains: Chains, gaps: Gaps) -> State:
     product(inverse, UPPER, transposed, False, (d, d, d), precision)
 
     state = _normals(state, gaps, d)
-    mean, pulls = (
-        part(gaps.vectors, gaps.vectors.columns, 1, d),
-        part(gaps.vectors, 2 * gaps.vectors.columns, 1, d),
-    )
+    mean = part(gaps.vectors, gaps.vectors.columns, 1, d)
+    pulls = part(gaps.vectors, 2 * gaps.vectors.columns, 1, d)
     for j in range(d):
         deviation = zero
         for i in range(j + 1):

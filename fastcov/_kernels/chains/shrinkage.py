@@ -139,10 +139,8 @@ def _log_density(chains: Chains, position: Grid, gradient: Grid, wants_value: bo
         if wants_value:
             value -= n * position[1 + i] + 0.5 * cut_power * log(excess)
     for j in range(rank):
-        tau, standard = (
-            exp(position[1 + d + j]),
-            (position[1 + d + j] - chains.numbers[_FIRST_CENTRE + j]) / chains.numbers[_TAU_SPREAD],
-        )
+        tau = exp(position[1 + d + j])
+        standard = (position[1 + d + j] - chains.numbers[_FIRST_CENTRE + j]) / chains.numbers[_TAU_SPREAD]
         slope = standard * (-1 / chains.numbers[_TAU_SPREAD])
         value -= 0.5 * standard * standard
         for i in range(d):
