@@ -3,6 +3,7 @@
 import _thread
 import functools
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -79,6 +80,7 @@ def wait_after_interrupt(call):
 
 
 def interrupts():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     rows = []
     for d in 2, 30, 200:
         X, prior = np.random.default_rng(0).normal(size=(5 * d, d)), fc.InverseWishart(d + 2, np.eye(d))

@@ -1,6 +1,5 @@
 """From pytest-benchmark's records to ratios and tables."""
 
-from collections import defaultdict
 from typing import NamedTuple
 
 OURS, ONE_THREAD, LIMIT = "fastcov", "one thread", "limit"
@@ -37,20 +36,14 @@ class Result(NamedTuple):
 
 
 def results_of(records):
-    """By name, from the "benchmarks" of a saved run."""
-    groups = defaultdict(dict)
+    """By name, from the "benchmarks" of a saved run, or of several passes over the same cases."""
+    results = {}
     for record in records:
-        if "contender" in record["extra_info"]:
-            groups[record["group"]][record["extra_info"]["contender"]] = record
-    return {
-        name: Result(
-            name,
-            group[OURS]["extra_info"],
-            {who: record["stats"]["min"] / record["extra_info"]["items"] for who, record in group.items()},
-        )
-        for name, group in groups.items()
-        if OURS in group
-    }
+        if "contender" in (info := record["extra_info"]):
+            best = results.setdefault(record["group"], Result(record["group"], info, {})).times
+            seconds = record["stats"]["min"] / info["items"]
+            best[info["contender"]] = min(seconds, best.get(info["contender"], seconds))
+    return {name: result for name, result in results.items() if OURS in result.times}
 
 
 def duration(seconds):

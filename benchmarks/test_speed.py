@@ -30,7 +30,7 @@ def parameters(case):
 
 
 @pytest.mark.parametrize(("case", "contender"), [each for case in CASES for each in parameters(case)])
-@pytest.mark.benchmark(max_time=0.4, min_rounds=4)
+@pytest.mark.benchmark(max_time=0.3, min_rounds=3)
 def test_speed(benchmark, case, contender):
     if contender in (ONE_THREAD, LIMIT) and benchmark.disabled:
         pytest.skip("it has no answer of its own to check")

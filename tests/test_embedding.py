@@ -6,6 +6,7 @@ import pty
 import signal
 import subprocess
 import sys
+import textwrap
 import time
 from pathlib import Path
 
@@ -63,7 +64,12 @@ ENDLESS = {
 
 @pytest.mark.parametrize("call", ENDLESS.values(), ids=ENDLESS)
 def test_a_long_run_shows_progress_on_a_terminal_and_stops_on_ctrl_c(call):
-    code = f"import numpy as np, fastcov as fc\nX = np.random.rand(50, 2)\nfor scale in 1, 10**6: {call}"
+    code = textwrap.dedent(f"""
+        import signal, numpy as np, fastcov as fc
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+        X = np.random.rand(50, 2)
+        for scale in 1, 10**6: {call}
+    """)
     terminal, child_end = pty.openpty()
     with subprocess.Popen([sys.executable, "-c", code], stderr=child_end) as child:
         os.close(child_end)
