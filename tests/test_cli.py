@@ -211,9 +211,7 @@ def test_an_interrupted_sample_leaves_nothing(run, monkeypatch, number):
         signal.raise_signal(number)
 
     monkeypatch.setattr(fc.Wishart, "iter_rvs", blocks)
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     result = run(f"{WISHART} --size 2")
-    signal.signal(signal.SIGINT, previous)
     assert result == (130, "", "fastcov: interrupted\n")
     assert os.listdir() == ["data.csv"]
 

@@ -65,8 +65,7 @@ ENDLESS = {
 @pytest.mark.parametrize("call", ENDLESS.values(), ids=ENDLESS)
 def test_a_long_run_shows_progress_on_a_terminal_and_stops_on_ctrl_c(call):
     code = textwrap.dedent(f"""
-        import signal, numpy as np, fastcov as fc
-        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+        import numpy as np, fastcov as fc
         X = np.random.rand(50, 2)
         for scale in 1, 10**6: {call}
     """)
