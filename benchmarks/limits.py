@@ -1,7 +1,7 @@
 """The least time that a kernel's job could take on this machine: that of its memory, or of its arithmetic."""
 
 import functools
-import time
+import timeit
 
 import numba
 import numpy as np
@@ -51,12 +51,6 @@ def _through_memory(writes, source):
     return out, _total(source)
 
 
-def _best_time(call):
-    call()
-    starts = [(call(), time.perf_counter())[1] for _ in range(6)]
-    return np.diff(starts).min()
-
-
 def run_of(case):
     """The slower of moving the job's floats, and doing its operations at the rate of a large BLAS product."""
     writes, reads, operations = _NEEDS[case.work](case.d)
@@ -66,4 +60,4 @@ def run_of(case):
         Run(functools.partial(_through_memory, items * writes, np.ones(items * reads)), items, None),
         Run(lambda: np.matmul(left, right, out=product), order**3 / operations, None),
     ]
-    return max(runs, key=lambda run: _best_time(run.call) / run.items)
+    return max(runs, key=lambda run: min(timeit.repeat(run.call, number=1, repeat=7)) / run.items)

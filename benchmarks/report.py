@@ -19,7 +19,7 @@ from pathlib import Path
 
 from llvmlite import binding
 from matplotlib.figure import Figure
-from results import OURS, duration, results_of, speed_table, table, times
+from results import duration, results_of, speed_table, table, times
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
@@ -72,11 +72,9 @@ def avx2_table(native, narrow):
     return table(("Work", "AVX2 only", "Over the time above", "Peer"), rows)
 
 
-def memory_table(records, results):
+def memory_table(results):
     """For the largest job of each kind that holds a megabyte."""
-    peaks = {
-        r["group"]: r["extra_info"]["peak_bytes"] for r in records if r["extra_info"]["contender"] == OURS
-    }
+    peaks = {name: result.info["peak_bytes"] for name, result in results.items()}
     largest = {results[name].info["work"]: name for name in sorted(peaks, key=peaks.get)}
     chosen = (name for name in peaks if name in largest.values() and peaks[name] > 1e6)
     return table(("Work", "Peak"), ((name, f"{peaks[name] / 1e6:,.0f} MB") for name in chosen))
@@ -131,7 +129,7 @@ def main():
     if platform.machine() in ("x86_64", "AMD64"):
         narrow = results_of(r for _ in range(2) for r in run_suite("-m", "headline", **AVX2)["benchmarks"])
     fill(page, hardware=hardware(run), speed=speed_table(native.values()), avx2=avx2_table(native, narrow))
-    fill(page, memory=memory_table(run["benchmarks"], native))
+    fill(page, memory=memory_table(native))
     fill(ROOT / "README.md", speed=headlines(native))
     draw_chart(native, narrow, ROOT / "docs" / "images" / "speed.png")
     fill(page, nuts=printed_by("versus_nuts.py"))

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ._linalg import upper_factor
+
 # Relative to the diagonal. Wide enough for float32 input and for a matrix that was inverted.
 SYMMETRY_TOLERANCE = 1e-6
 
@@ -138,9 +140,7 @@ def symmetric_matrices(value: Any, name: str) -> np.ndarray:
 
 
 def _factor(matrices: np.ndarray) -> np.ndarray | None:
-    try:
-        factor = np.linalg.cholesky(matrices, upper=True)
-    except np.linalg.LinAlgError:
+    if (factor := upper_factor(matrices)) is None:
         return None
     # A singular matrix often factors, by luck, with a pivot of rounding error.
     rounding = matrices.shape[-1] * np.finfo(float).eps * matrices.diagonal(0, -2, -1)

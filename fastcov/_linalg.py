@@ -4,10 +4,9 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from ._kernels.bartlett import group_width, nanoseconds_per_draw
 from ._kernels.inversion import inversion_kernel
 from ._runtime.memory import kernel_input
-from ._runtime.threads import run_in_batches, thread_count
+from ._runtime.threads import run_on_matrices
 
 _FEWEST_FLOATS_FOR_KERNEL = 2**13  # fewer are not worth compiling or loading it
 
@@ -19,6 +18,11 @@ def diagonal(matrices: np.ndarray) -> np.ndarray:
 def broadcast(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """NumPy takes microseconds over this even when there is nothing to do."""
     return array if array.shape == shape else np.broadcast_to(array, shape)
+
+
+def joint_shape(shape: tuple[int, ...], batch: tuple[int, ...]) -> tuple[int, ...]:
+    """The two broadcast together, likewise at no cost outside a batch."""
+    return np.broadcast_shapes(shape, batch) if batch else shape
 
 
 def diagonal_matrix(vectors: np.ndarray) -> np.ndarray:
@@ -45,11 +49,9 @@ def inverse(matrices: np.ndarray) -> np.ndarray:
     d = matrices.shape[-1]
     if matrices.size < max(_FEWEST_FLOATS_FOR_KERNEL, 2 * d * d):
         return _inverse_by_lapack(matrices)
-    stack, width = kernel_input(matrices.reshape(-1, d, d)), group_width(d)
-    out, groups = np.empty_like(stack), range(-(-len(stack) // width))
-    run_in_batches(
-        inversion_kernel(d), groups, (stack, out), thread_count(None), width * nanoseconds_per_draw(d)
-    )
+    stack = kernel_input(matrices.reshape(-1, d, d))
+    out = np.empty_like(stack)
+    run_on_matrices(inversion_kernel(d), len(stack), d, (stack, out))
     if (is_singular := ~np.isfinite(out[:, -1, -1])).any():
         out[is_singular] = _inverse_by_lapack(stack[is_singular])
     return out.reshape(matrices.shape)
@@ -79,19 +81,20 @@ def log_multigamma(df: ArrayLike, d: int) -> np.ndarray:
     return d * (d - 1) / 4 * np.log(np.pi) + scipy.special.gammaln(half_dfs(df, d)).sum(-1)
 
 
-def is_positive_definite(matrix: np.ndarray) -> bool:
-    """To rounding. An eigenvalue routine would wake BLAS's threads, which then spin beside the kernels'."""
+def upper_factor(matrices: np.ndarray) -> np.ndarray | None:
+    """R with R'R = matrix, or None unless it is positive definite, to rounding.
+
+    As a test of that, it leaves BLAS's threads asleep; an eigenvalue routine sets them spinning beside ours.
+    """
     try:
-        np.linalg.cholesky(matrix)
+        return np.linalg.cholesky(matrices, upper=True)
     except np.linalg.LinAlgError:
-        return False
-    return True
+        return None
 
 
 def upper_root(matrix: np.ndarray) -> np.ndarray:
     """An upper triangular F with F'F = matrix, which may be singular."""
-    try:
-        return np.linalg.cholesky(matrix, upper=True)
-    except np.linalg.LinAlgError:
-        values, vectors = np.linalg.eigh(matrix)
-        return np.linalg.qr(np.sqrt(values.clip(0))[:, None] * vectors.T).R
+    if (factor := upper_factor(matrix)) is not None:
+        return factor
+    values, vectors = np.linalg.eigh(matrix)
+    return np.linalg.qr(np.sqrt(values.clip(0))[:, None] * vectors.T).R

@@ -8,6 +8,8 @@ Seed: TypeAlias = Any  # whatever np.random.default_rng takes
 
 
 def generator(rng: Seed) -> np.random.Generator:
+    if type(rng) is np.random.Generator:
+        return rng
     try:
         return np.random.default_rng(rng)
     except (TypeError, ValueError) as error:
@@ -16,4 +18,4 @@ def generator(rng: Seed) -> np.random.Generator:
 
 def new_key(rng: Seed) -> np.ndarray:
     """Four words from the generator, which moves on so that the next call gives new draws."""
-    return (rng if type(rng) is np.random.Generator else generator(rng)).bit_generator.random_raw(4)
+    return generator(rng).bit_generator.random_raw(4)

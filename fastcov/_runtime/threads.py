@@ -15,6 +15,7 @@ from typing import Any
 
 import numba
 
+from .._kernels.bartlett import group_width, nanoseconds_per_draw
 from .._kernels.blocks import BlockKernel
 from .progress import Progress
 
@@ -99,3 +100,10 @@ def run_in_batches(
         for batch in batches(blocks, nanoseconds / cores, cores):
             run_blocks(kernel, batch, arguments, threads, nanoseconds)
             bar.advance(len(batch))
+
+
+def run_on_matrices(kernel: BlockKernel, count: int, d: int, arguments: tuple[Any, ...]) -> None:
+    """On every core, for a kernel whose block is one group of d x d matrices."""
+    width = group_width(d)
+    groups = range(-(-count // width))
+    run_in_batches(kernel, groups, arguments, thread_count(None), width * nanoseconds_per_draw(d))

@@ -31,7 +31,7 @@ def calls() -> Iterator[tuple[str, Callable[..., Any]]]:
     """Named functions of `workers`."""
     rng = np.random.default_rng(0)
     run: Callable[..., fc.Posterior]
-    for d in (*range(2, LARGEST_UNROLLED + 1), *_DIMENSIONS[1:]):
+    for d in sorted({*_DIMENSIONS, *range(2, LARGEST_UNROLLED + 1)}):
         rows, size = rng.standard_normal((20 * d, d)), _FLOATS_FOR_THREADS // d**2
         prior = fc.InverseWishart(d + 2, np.eye(d))
         yield f"draws and densities, d = {d}", functools.partial(_draw_and_evaluate, prior, size)

@@ -3,10 +3,10 @@
 import numpy as np
 
 from .. import _checks as checks
-from .._kernels.bartlett import group_width, nanoseconds_per_draw
 from .._kernels.density import density_kernel
+from .._linalg import joint_shape
 from .._runtime.memory import allocate, kernel_input
-from .._runtime.threads import run_in_batches, thread_count
+from .._runtime.threads import run_on_matrices
 
 
 def log_densities(terms: np.ndarray, factors: np.ndarray, inverse: bool, points: np.ndarray) -> np.ndarray:
@@ -16,9 +16,7 @@ def log_densities(terms: np.ndarray, factors: np.ndarray, inverse: bool, points:
     """
     d = points.shape[-1]
     try:
-        shape = (
-            np.broadcast_shapes(points.shape[:-2], terms.shape[:-1]) if terms.ndim > 1 else points.shape[:-2]
-        )
+        shape = joint_shape(points.shape[:-2], terms.shape[:-1])
     except ValueError:
         raise ValueError(
             f"the leading axes of x, {points.shape[:-2]}, do not broadcast with the batch, {terms.shape[:-1]}"
@@ -26,11 +24,8 @@ def log_densities(terms: np.ndarray, factors: np.ndarray, inverse: bool, points:
     result = allocate(shape, "evaluate fewer matrices at a time")
     if result.size:
         parameters = cycle(terms, shape, 1), cycle(factors, shape, 2), inverse, checks.SYMMETRY_TOLERANCE
-        arguments, width = (*parameters, cycle(points, shape, 2), result.reshape(-1, 1)), group_width(d)
-        groups = range(-(-result.size // width))
-        run_in_batches(
-            density_kernel(d), groups, arguments, thread_count(None), width * nanoseconds_per_draw(d)
-        )
+        arguments = *parameters, cycle(points, shape, 2), result.reshape(-1, 1)
+        run_on_matrices(density_kernel(d), result.size, d, arguments)
     if (is_flagged := np.isnan(result)).any():
         checks.refuse_entries(np.isnan(points), points, "x", "free of NaN")
         with np.errstate(invalid="ignore"):

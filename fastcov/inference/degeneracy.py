@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import _checks as checks
 from .._cells import column_label
-from .._linalg import diagonal, is_positive_definite, standardise
+from .._linalg import diagonal, standardise, upper_factor
 from .incomplete import Incomplete
 from .likelihood import Likelihood, likelihood_of
 
@@ -66,7 +66,7 @@ def deficiencies(likelihood: Likelihood) -> Iterator[Deficiency]:
     # The smallest eigenvalue of a correlation matrix is at least det / e, which clears most data cheaply.
     is_suspect = (np.linalg.det(correlations) < margin) & (likelihood.n > 0)
     for item in map(tuple, np.argwhere(is_suspect).tolist()):
-        if is_positive_definite(correlations[item] - margin * np.eye(likelihood.dim)):
+        if upper_factor(correlations[item] - margin * np.eye(likelihood.dim)) is not None:
             continue
         values, vectors = np.linalg.eigh(correlations[item])
         null_space = vectors[:, values <= _RANK_TOLERANCE * values[-1]]

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from .. import _checks as checks
-from .._linalg import is_positive_definite, outer
+from .._linalg import outer, upper_factor
 from .._runtime.seeds import Seed, generator, new_key
 from ..distributions import InverseWishart
 from ..posterior import ImportancePosterior
@@ -212,4 +212,4 @@ def _has_finite_variance(target: Target, proposal: Source) -> bool:
     if target.power or target.prior or not isinstance(proposal, InverseWishart):
         return True
     df, scale = 2 * target.df - proposal.df, 2 * target.scale - proposal.scale
-    return bool(df > proposal.dim - 1) and is_positive_definite(scale)
+    return bool(df > proposal.dim - 1) and upper_factor(scale) is not None

@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import _checks as checks
 from .._cells import MissingCellError
-from .._linalg import broadcast, diagonal, outer
+from .._linalg import broadcast, diagonal, joint_shape, outer
 from ..distributions import InverseWishart
 from ..posterior.base import Observed
 from ..priors import NormalInverseWishart, Prior
@@ -114,11 +114,7 @@ def _joint_shape(prior: InverseWishart, scatter: np.ndarray) -> tuple[int, ...]:
     if prior.dim != scatter.shape[-1]:
         raise ValueError(f"the prior is for {prior.dim} columns, but the data have {scatter.shape[-1]}")
     try:
-        return (
-            np.broadcast_shapes(prior.batch_shape, scatter.shape[:-2])
-            if prior.batch_shape
-            else scatter.shape[:-2]
-        )
+        return joint_shape(scatter.shape[:-2], prior.batch_shape)
     except ValueError:
         raise ValueError(
             f"the prior's batch {prior.batch_shape} does not broadcast with the data's {scatter.shape[:-2]}"

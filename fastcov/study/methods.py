@@ -107,7 +107,7 @@ def _ledoit_wolf(data: np.ndarray, rng: np.random.Generator) -> Estimates:
     """scikit-learn's weight, applied here to the whole batch: its own checks take most of its time."""
     with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
         weights = np.reshape([ledoit_wolf_shrinkage(rows, assume_centered=True) for rows in data], (-1, 1, 1))
-    sample = data.mT @ data / data.shape[1]
+    sample = fc.mle(data, assume_centered=True)
     target = sample.diagonal(0, 1, 2).mean(1)[:, None, None] * np.eye(data.shape[2])
     return Estimates(sample + weights * (target - sample))
 
