@@ -2,10 +2,21 @@
 
 import numpy as np
 import pytest
-from helpers import assert_distributed, assert_within_error, compiled_lkj, derived, random_scale, run_chains
+from helpers import (
+    assert_distributed,
+    assert_mean,
+    assert_within_error,
+    compiled_lkj,
+    derived,
+    random_scale,
+    run_chains,
+)
 from scipy import stats
 
 import fastcov as fc
+from fastcov.inference.chains import run_model
+from fastcov.inference.likelihood import likelihood_of
+from fastcov.inference.models import model_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastcov.UnreliableRunWarning")
 both_sizes = pytest.mark.parametrize("d", [2, 6])
@@ -94,6 +105,32 @@ def test_the_default_prior(d, n, monkeypatch):
     truths = factor_shrinkage_draws(d, 600, rng)
     data = simulate(truths, n, rng)
     assert_calibrated(truths, data, map(pooled, run_chains(data, fc.FactorShrinkage(), rng, draws=40).draws))
+
+
+def test_rotations_of_the_loadings_keep_their_prior_and_their_product(monkeypatch):
+    """With trajectories that go nowhere, only the rotations act."""
+    monkeypatch.setattr("fastcov.inference.chains._FIRST_STEP_SIZE", 1e-100)
+    d, rank, rng, prior = 4, 3, np.random.default_rng(0), fc.FactorShrinkage()
+    likelihood = likelihood_of(rng.normal(size=(9, d)), False, prior)
+    model = model_of(likelihood, prior, 8000, rng)
+    log_s, log_taus, y = np.split(model.starts[:, 1:], [d, d + rank], axis=1)
+    centres, stretches = -0.5 - np.log(d) / 2 - np.arange(rank) / 4, np.exp(log_s * 8 / 18)[:, None]
+    log_taus[...] = rng.normal(centres, size=log_taus.shape)
+    y[...] = (rng.normal(size=(len(y), rank, d)) * stretches).reshape(y.shape)
+
+    def z():
+        return y.reshape(-1, rank, d) / stretches
+
+    def product():
+        return (z() * np.exp(2 * log_taus)[..., None]).mT @ z()
+
+    z_before, product_before = z(), product()
+    run_model(likelihood, prior, model, 40, 0, 1, rng, None, None)
+    assert np.abs(z() - z_before).mean() > 0.3
+    np.testing.assert_allclose(product(), product_before, atol=1e-9)
+    assert_distributed(log_taus - centres, stats.norm())
+    assert_mean(z() @ z().mT, d * np.eye(rank))
+    assert_mean((z() @ z().mT)[:, 0, 1] ** 2, d)
 
 
 @both_sizes

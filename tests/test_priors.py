@@ -145,6 +145,14 @@ def test_the_default_prior_finds_a_thin_direction(d, noise, share_missing):
     assert 0.7 < low[-1, -1] * noise**2 < high[-1, -1] * noise**2 < 1.3
 
 
+@pytest.mark.parametrize("strength", [1, 3])
+def test_strong_factors_in_many_columns_mix_in_the_first_run(strength, monkeypatch):
+    monkeypatch.setattr(sys.modules["fastcov.inference.fit"], "_MOST_EFFORT", 1)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 60)) + strength * rng.normal(size=(60, 3)) @ rng.normal(size=(3, 60))
+    assert not fc.fit(X, rng=0).problems
+
+
 def test_a_constraint_that_the_data_lean_against():
     prior = fc.CustomPrior(
         lambda x: np.where((x > 0).all((1, 2)), -3 * np.linalg.slogdet(x)[1], -np.inf), vectorized=True

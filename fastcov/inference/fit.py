@@ -69,17 +69,14 @@ def _runner(
     if isinstance(prior, HuangWand) and not likelihood.gaps:
         return lambda effort: run_gibbs(likelihood, prior, 1000, None, 4, effort, rng, workers, progress)
     model = model_of(likelihood, prior, _CHAINS, rng)
-    draws, warmup = 500 if likelihood.dim <= 30 and not likelihood.n.ndim else 250, 200
-    if isinstance(prior, FactorShrinkage) and likelihood.dim > 50 and not likelihood.gaps:
-        # Strong factors among so many columns mix only along long trajectories, so take fewer, longer ones.
-        draws, warmup, model = 125, 80, model._replace(leapfrog_steps=64)
+    draws = model.draws if likelihood.dim <= 30 and not likelihood.n.ndim else min(model.draws, 250)
 
     def run(effort: int) -> ChainPosterior:
         # With a true gradient, a longer trajectory gains more than several short ones.
         stretch = min(effort, 4) if isinstance(prior, FactorShrinkage | LKJ) and not likelihood.gaps else 1
         thin = math.ceil(effort / stretch)
         longer = model._replace(leapfrog_steps=stretch * model.leapfrog_steps)
-        return run_model(likelihood, prior, longer, draws, warmup * thin, thin, rng, workers, progress)
+        return run_model(likelihood, prior, longer, draws, model.warmup * thin, thin, rng, workers, progress)
 
     return run
 

@@ -28,19 +28,25 @@ def shrinkage_model(
     rank = min(prior.factors, d - 1)
     centres = -0.5 - np.log(d) / 2 - np.arange(rank) / 4
     cut = 1 + 14 / likelihood.fewest_rows().clip(1) ** 1.5
+    coupling = likelihood.n / (likelihood.n + 10)
     numbers = np.stack(
-        np.broadcast_arrays(_K0 * d * d, _LARGEST_SHARE, _LOG_TAU_SPREAD, cut, _CUT_POWER, *centres), -1
+        np.broadcast_arrays(
+            _K0 * d * d, _LARGEST_SHARE, _LOG_TAU_SPREAD, cut, _CUT_POWER, coupling, *centres
+        ),
+        -1,
     )
 
     n = likelihood.n[..., None]
     correlation = _without_rounding_noise(standardise(likelihood.scatter)[1])
-    centre = _start(correlation, n, centres)
-    starts = centre[..., None, :] + 0.2 * rng.standard_normal((*batch, chains, centre.shape[-1]))
+    centre, spread = _start(correlation, n, centres, coupling[..., None])
+    starts = centre[..., None, :] + spread[..., None, :] * rng.standard_normal(
+        (*batch, chains, centre.shape[-1])
+    )
     rows = likelihood.fewest_rows()
     tails = Tails(rows + d + 1, np.where(rows < d, rows * (rows + 1) / 2, np.inf))
     constants = np.zeros((*batch, 4, d, d))
     steps, scatter = 16 if d < 16 else 36, correlation * n[..., None]
-    return Model(
+    model = Model(
         shrinkage,
         numbers,
         constants,
@@ -50,6 +56,10 @@ def shrinkage_model(
         steps,
         rank=rank,
         scatter=scatter,
+    )
+    # Each step costs d^3, and fewer, longer trajectories mix better for the same work.
+    return (
+        model._replace(leapfrog_steps=48, draws=125, warmup=80) if d > 50 and not likelihood.gaps else model
     )
 
 
@@ -64,8 +74,13 @@ def _without_rounding_noise(correlation: np.ndarray) -> np.ndarray:
     return np.round(correlation / grid) * grid
 
 
-def _start(correlation: np.ndarray, n: np.ndarray, log_taus: np.ndarray) -> np.ndarray:
-    """A position from the principal components that stand clear of the rest.
+def _start(
+    correlation: np.ndarray, n: np.ndarray, log_taus: np.ndarray, coupling: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A position from the principal components that stand clear of the rest, and how far to scatter it.
+
+    That is about one conditional standard deviation. From much further, a trajectory gathers so much speed
+    that it flies off to a poor mode.
 
     If the data are far thinner in some direction than that target allows, the chains would take very long to
     find out. They then start from the partial variances, which always fit.
@@ -84,8 +99,12 @@ def _start(correlation: np.ndarray, n: np.ndarray, log_taus: np.ndarray) -> np.n
     t, size = _best_strength(n * np.linalg.eigvalsh(whitener @ correlation @ whitener.mT).clip(0), n)
     relative = loadings / np.sqrt(unique)[..., None]
     taus = np.maximum(np.sqrt((relative**2).mean(-2)), np.exp(log_taus) / np.sqrt(n).clip(1, 5))
-    z = (relative / taus[..., None, :]).mT.reshape(*n.shape[:-1], -1)
-    return np.concatenate([t, np.log(size * unique) / 2, np.log(taus), z], -1)
+    stretches = (size * unique)[..., None, :] ** (coupling[..., None] / 2)
+    y = (relative.mT * stretches / taus[..., None]).reshape(*n.shape[:-1], -1)
+    y_spread = (stretches / np.sqrt(1 + n * taus**2)[..., None]).reshape(y.shape)
+    logs = np.concatenate([t, np.log(size * unique) / 2, np.log(taus)], -1)
+    log_spread = np.broadcast_to((1 + 2 * n) ** -0.5, logs.shape)
+    return np.concatenate([logs, y], -1), np.concatenate([log_spread, y_spread], -1)
 
 
 def _best_strength(eigenvalues: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,9 +2,10 @@
 
 Sigma ~ IW(df, df diag(s) (I + B B') diag(s)), where column j of B is tau_j z_j. The position is
 
-    t, log s (d), log tau (rank), z (rank x d),
+    t, log s (d), log tau (rank), y (rank x d),
 
-with df = d + 1 + k and k / (k + k0) = the largest share / (1 + e^-t). The prior is uniform on that share,
+with df = d + 1 + k, k / (k + k0) = the largest share / (1 + e^-t), and y_j = z_j s^coupling. Many rows pin
+down s z rather than z, so a coupling near 1 then frees s to move. The prior is uniform on that share,
 (1 + (s / cut)^2)^(-power / 2) on each log s, and normal on log tau and z. With A = I + B B' and
 M = A + S / (df s s'), the log evidence is
 
@@ -13,11 +14,11 @@ M = A + S / (df s s'), the log evidence is
 
 import math
 
-from ..bits import State
-from ..compilation import as_written, inline, subroutine
+from ..bits import State, next_uniform
+from ..compilation import as_written, glue, inline, subroutine
 from ..elementary import exp, log
 from ..memory import Grid, part, seen_as
-from ..simd import LANES, Real, at_least, fma, zero_lanes
+from ..simd import LANES, Real, at_least, at_most, fma, sqrt, where, zero_lanes
 from ..triangular import (
     FULL,
     FULL_TRANSPOSED,
@@ -32,7 +33,8 @@ from .hamiltonian import mover
 from .workspace import Chains, inverse_wishart_factor
 
 # The places in `numbers`, which end with the centre of each log tau.
-_K0, _LARGEST_SHARE, _TAU_SPREAD, _CUT, _CUT_POWER, _FIRST_CENTRE = range(6)
+_K0, _LARGEST_SHARE, _TAU_SPREAD, _CUT, _CUT_POWER, _COUPLING, _FIRST_CENTRE = range(7)
+_STEPS_FOR_SWEEP = 12  # leapfrog steps, for each sweep of rotations
 
 
 @inline
@@ -45,23 +47,38 @@ def _df(chains: Chains, t: Real) -> tuple[Real, Real, Real]:
 
 
 @subroutine
+def _fill_scalings(chains: Chains, position: Grid) -> None:
+    """1 / s in the first row of vectors, and z / y in the second."""
+    as_written()
+    for i in range(chains.d):
+        chains.vectors[0, i] = exp(-position[1 + i])
+        chains.vectors[1, i] = exp(-chains.numbers[_COUPLING] * position[1 + i])
+
+
+@subroutine
 def _fill_scale(chains: Chains, position: Grid, df: Real) -> None:
-    """B in tall[0], 1 / (s sqrt(df)) in vectors[0], and M in the upper triangle of work[1]."""
+    """The scalings, B in tall[0], and M in the upper triangle of work[1]."""
     as_written()
     d, rank = chains.d, chains.numbers.size - _FIRST_CENTRE
     loadings, scale, reciprocals = chains.tall[0], chains.work[1], chains.vectors
+    _fill_scalings(chains, position)
     for j in range(rank):
         tau = exp(position[1 + d + j])
         for i in range(d):
-            loadings[i, j] = chains.wide[j, i] = tau * position[1 + d + rank + j * d + i]
+            loadings[i, j] = chains.wide[j, i] = (
+                tau * position[1 + d + rank + j * d + i] * chains.vectors[1, i]
+            )
     product(loadings, FULL, chains.wide, False, (d, rank, d), chains.work[4])
-    offset = 0.5 * log(df)
     for i in range(d):
-        reciprocals[i] = exp(-position[1 + i] - offset)
-    for i in range(d):
+        weight = reciprocals[i] / df
         for j in range(i, d):
-            scale[i, j] = fma(chains.scatter[i, j] * reciprocals[i], reciprocals[j], chains.work[4][i, j])
+            scale[i, j] = fma(chains.scatter[i, j] * weight, reciprocals[j], chains.work[4][i, j])
         scale[i, i] += 1.0
+
+
+@inline
+def _standardised(chains: Chains, j: int, log_tau: Real) -> Real:
+    return (log_tau - chains.numbers[_FIRST_CENTRE + j]) / chains.numbers[_TAU_SPREAD]
 
 
 @inline
@@ -114,40 +131,44 @@ def _log_density(chains: Chains, position: Grid, gradient: Grid, wants_value: bo
     d, n, rank = chains.d, chains.n, chains.numbers.size - _FIRST_CENTRE
     scale, root, inverse_root = chains.work[1], chains.work[2], chains.full[0]
     loadings, half_solved, solved = chains.tall
-    z, z_gradient = part(position, 1 + d + rank, rank, d), part(gradient, 1 + d + rank, rank, d)
+    y, y_gradient = part(position, 1 + d + rank, rank, d), part(gradient, 1 + d + rank, rank, d)
     df, df_slope, share = _df(chains, position[0])
     _fill_scale(chains, position, df)
     log_det_target = _solve_target(chains, rank)
     for j in range(rank):
         for i in range(d):
-            z_gradient[j, i] = df * solved[i, j]
+            y_gradient[j, i] = df * solved[i, j]
     cholesky(scale, d, root)
     solve(root, chains.identity, d, inverse_root)
     product(inverse_root, UPPER_TRANSPOSED, loadings, False, (d, d, rank), half_solved)
     product(inverse_root, UPPER, half_solved, False, (d, d, rank), solved)
 
     log_det_scale = trace = value = zero_lanes(LANES)
-    cut_power, cut_squared = chains.numbers[_CUT_POWER], chains.numbers[_CUT] ** 2 * df
+    coupling = chains.numbers[_COUPLING]
+    jacobian = rank * coupling
+    cut_power, cut_squared = chains.numbers[_CUT_POWER], chains.numbers[_CUT] ** 2
     for i in range(d):
         explained = row_norm_squared(inverse_root, i, d)  # becomes (M^-1 A)_ii
         for j in range(rank):
             explained = fma(solved[i, j], loadings[i, j], explained)
         excess = 1.0 + 1.0 / (cut_squared * chains.vectors[i] * chains.vectors[i])  # 1 + (s / cut)^2
-        gradient[1 + i] = df - (df + n) * explained - cut_power * (1.0 - 1.0 / excess)
+        gradient[1 + i] = df - jacobian - (df + n) * explained - cut_power * (1.0 - 1.0 / excess)
         trace += 1.0 - explained
         log_det_scale += 2.0 * log(root[i, i])
         if wants_value:
-            value -= n * position[1 + i] + 0.5 * cut_power * log(excess)
+            value -= (n + jacobian) * position[1 + i] + 0.5 * cut_power * log(excess)
     for j in range(rank):
         tau = exp(position[1 + d + j])
-        standard = (position[1 + d + j] - chains.numbers[_FIRST_CENTRE + j]) / chains.numbers[_TAU_SPREAD]
+        standard = _standardised(chains, j, position[1 + d + j])
         slope = standard * (-1 / chains.numbers[_TAU_SPREAD])
         value -= 0.5 * standard * standard
         for i in range(d):
-            of_loading = z_gradient[j, i] - (df + n) * solved[i, j]
+            of_loading, z = y_gradient[j, i] - (df + n) * solved[i, j], y[j, i] * chains.vectors[1, i]
             slope = fma(of_loading, loadings[i, j], slope)
-            z_gradient[j, i] = fma(of_loading, tau, -z[j, i])
-            value -= 0.5 * z[j, i] * z[j, i]
+            of_z = fma(of_loading, tau, -z)
+            y_gradient[j, i] = of_z * chains.vectors[1, i]
+            gradient[1 + i] -= coupling * of_z * z
+            value -= 0.5 * z * z
         gradient[1 + d + j] = slope
     of_df = (
         _digamma_sum(df + n, d)
@@ -164,7 +185,57 @@ def _log_density(chains: Chains, position: Grid, gradient: Grid, wants_value: bo
     return value
 
 
-move = mover(_log_density)
+_glide = mover(_log_density)
+
+
+@subroutine
+def _turn(state: State, chains: Chains, j: int, k: int) -> State:
+    """A Metropolis rotation of columns j and k of B, in which each tau follows its column's length.
+
+    B B' and each |z| stay, so the data have no say. Trajectories are far too short for these directions.
+    """
+    as_written()
+    d, position, rank = chains.d, chains.position, chains.numbers.size - _FIRST_CENTRE
+    y, log_taus = part(position, 1 + d + rank, rank, d), part(position, 1 + d, 1, rank)
+    ratio = exp(log_taus[k] - log_taus[j])
+    first = cross = second = zero_lanes(LANES)  # the two columns' products, in units of tau_j^2
+    for i in range(d):
+        a, b = y[j, i] * chains.vectors[1, i], ratio * y[k, i] * chains.vectors[1, i]
+        first, cross, second = fma(a, a, first), fma(a, b, cross), fma(b, b, second)
+    # The prior wants orthogonal columns. The angle that it allows is the same from every rotation.
+    area, gap = first * second - cross * cross, (first - second) * (first - second) + 4.0 * cross * cross
+    state, uniform = next_uniform(state)
+    tangent = (2.0 * uniform - 1.0) * at_most(2.0 * sqrt(area / (d * gap)), 0.4)  # of half the angle
+    cos = 2.0 / fma(tangent, tangent, 1.0) - 1.0
+    sin = tangent * (1.0 + cos)
+    moved = sin * (2.0 * cos * cross + sin * (second - first))
+    stretch_j, stretch_k = sqrt(1.0 + moved / first), sqrt(1.0 - moved / second)
+    step_j, step_k = log(stretch_j), log(stretch_k)
+    # The change in -standard^2 / 2 is the step times the standard value at its middle.
+    pull_j = _standardised(chains, j, log_taus[j] + 0.5 * step_j) / chains.numbers[_TAU_SPREAD]
+    pull_k = _standardised(chains, k, log_taus[k] + 0.5 * step_k) / chains.numbers[_TAU_SPREAD]
+    state, uniform = next_uniform(state)
+    gain = -step_j * (d + pull_j) - step_k * (d + pull_k)
+    is_accepted = (log(uniform) < gain) & (stretch_j * stretch_k > 0.0)  # `log` does not pass on NaN
+    log_taus[j] += where(is_accepted, step_j, 0.0)
+    log_taus[k] += where(is_accepted, step_k, 0.0)
+    to_j, to_k = 1.0 / stretch_j, 1.0 / (ratio * stretch_k)
+    for i in range(d):
+        a, b = y[j, i], ratio * y[k, i]
+        y[j, i] = where(is_accepted, fma(cos, a, sin * b) * to_j, a)
+        y[k, i] = where(is_accepted, fma(cos, b, -sin * a) * to_k, y[k, i])
+    return state
+
+
+@glue
+def move(state: State, chains: Chains, steps: int, is_stale: bool) -> tuple[State, Real]:
+    rank = chains.numbers.size - _FIRST_CENTRE
+    _fill_scalings(chains, chains.position)
+    for _ in range(steps // _STEPS_FOR_SWEEP):
+        for k in range(rank):
+            for j in range(k):
+                state = _turn(state, chains, j, k)
+    return _glide(state, chains, steps, is_stale or rank > 1)
 
 
 @subroutine
@@ -174,7 +245,7 @@ def factor(state: State, chains: Chains) -> State:
     _fill_scale(chains, chains.position, df)
     state = inverse_wishart_factor(state, chains, df + chains.n)
     for j in range(chains.d):
-        unit = 1.0 / chains.vectors[j]
+        unit = sqrt(df) / chains.vectors[j]
         for i in range(j + 1):
             chains.work[0][i, j] *= unit
     return state

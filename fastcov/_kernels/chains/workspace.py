@@ -31,7 +31,7 @@ class Chains(NamedTuple):
     full: tuple[Grid, Grid, Grid]
     tall: tuple[Grid, Grid, Grid]  # (d, rank)
     wide: Grid  # (rank, d)
-    vectors: Grid  # d + 1
+    vectors: Grid  # (2, d + 1)
     noise: Noise
     stack: Grid  # eight matrices, as floats
 
