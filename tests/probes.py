@@ -51,5 +51,7 @@ def fill_variates(key, block, df, out):
         variates.set_chi_df(table, i, zero_lanes(LANES) + df)
     for start in range(0, out.size // LANES, vectors):
         batch = part(_vectors(out), start, 1, vectors)
-        state = variates.fill_chi(state, table, batch) if df else ziggurat.fill_normal(state, batch)
+        state = ziggurat.fill_normal(state, batch)
+        if df:
+            state = variates.normals_to_chis(state, table, batch)
     release(arena)

@@ -19,7 +19,7 @@ def test_the_hot_loops_are_vector_code(tmp_path):
     # A kernel that is loaded from the cache has no assembly to show.
     assembly = run_python(PROGRAM, "assembly", NUMBA_CACHE_DIR=str(tmp_path))
     functions = re.findall(r"^(_ZN7fastcov\w+):$(.*?)\.Lfunc_end", assembly, re.MULTILINE | re.DOTALL)
-    for name in "_weigh_blocks", "fill_normal", "fill_chi", "accumulate", "solve", "gram", "multiply":
+    for name in "_weigh_blocks", "fill_normal", "normals_to_chis", "accumulate", "solve", "gram", "multiply":
         bodies = [body for symbol, body in functions if re.search(rf"\d{name}", symbol)]
         assert bodies, name
         for body in bodies:

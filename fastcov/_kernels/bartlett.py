@@ -21,7 +21,7 @@ from .pair import Pair
 from .simd import LANES, Real, zero_lanes
 from .tracing import Traced
 from .unrolled import Triangle, upper
-from .variates import chi_table, fill_chi, set_chi_df
+from .variates import chi_table, normals_to_chis, set_chi_df
 from .ziggurat import fill_normal
 
 _WIDEST_SIDE_BY_SIDE = 64  # beyond this d, the lanes hold neighbouring columns of one draw
@@ -47,14 +47,13 @@ class Noise(NamedTuple):
     chi: Grid
     normals: Grid
     table: Grid
-    chi_vectors: Grid
-    normal_vectors: Grid
+    vectors: Grid  # the chis and then the normals
 
 
 @inline
-def _covering_vectors(arena: Arena, elements: int, zero: Real) -> Grid:
-    """The vectors that hold so many elements like `zero`."""
-    return zeros(arena, 1, (elements * lanes_in(zero) + LANES - 1) // LANES, zero_lanes(LANES))
+def _covering_vectors(elements: int, zero: Real) -> int:
+    """How many vectors hold so many elements like `zero`."""
+    return (elements * lanes_in(zero) + LANES - 1) // LANES
 
 
 @subroutine
@@ -62,11 +61,11 @@ def new_noise(arena: Arena, groups: int, d: int, chis: int, zero: Real) -> Noise
     """Room for `groups` Bartlett matrices, each with `chis` chi variates, of which d are its diagonal."""
     as_written()
     above = d * (d - 1) // 2
-    chi_vectors = _covering_vectors(arena, groups * chis, zero)
-    normal_vectors = _covering_vectors(arena, groups * above, zero)
-    chi = part(seen_as(chi_vectors, zero), 0, groups, chis)
-    normals = part(seen_as(normal_vectors, zero), 0, groups, above)
-    return Noise(chi, normals, chi_table(arena, chi_vectors.size), chi_vectors, normal_vectors)
+    chi_vectors = _covering_vectors(groups * chis, zero)
+    vectors = zeros(arena, 1, chi_vectors + _covering_vectors(groups * above, zero), zero_lanes(LANES))
+    chi = part(seen_as(vectors, zero), 0, groups, chis)
+    normals = part(seen_as(vectors, zero), chi_vectors * LANES // lanes_in(zero), groups, above)
+    return Noise(chi, normals, chi_table(arena, chi_vectors), vectors)
 
 
 @inline
@@ -83,7 +82,7 @@ def set_df(noise: Noise, group: int, d: int, df: Real, inverse: bool) -> None:
 
 @glue
 def draw_round(state: State, noise: Noise) -> State:
-    return fill_normal(fill_chi(state, noise.table, noise.chi_vectors), noise.normal_vectors)
+    return normals_to_chis(fill_normal(state, noise.vectors), noise.table, noise.vectors)
 
 
 @inline

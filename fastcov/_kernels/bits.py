@@ -9,8 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .compilation import as_written, inline, subroutine
-from .memory import Grid
-from .simd import LANES, Bits, Real, fma, from_bits, lane_numbers, lane_of, rotate_left, spread_like, to_real
+from .simd import LANES, Bits, Real, fma, lane_numbers, lane_of, rotate_left, spread_like, to_real
 
 State: TypeAlias = tuple[Bits, Bits, Bits, Bits]
 Key: TypeAlias = Any  # four uint64, of which the low halves are used
@@ -61,13 +60,9 @@ def next_bits(state: State) -> tuple[State, Bits]:
     return (*mixed, counter + np.uint64(1)), bits
 
 
-@subroutine
-def fill_bits(state: State, out: Grid) -> tuple[State, State]:
-    """Fill vectors with random bits. Also start a scalar stream, for the few lanes that will need more."""
-    as_written()
-    for i in range(out.size):
-        state, bits = next_bits(state)
-        out[i] = from_bits(bits)
+@inline
+def branch_off(state: State) -> tuple[State, State]:
+    """Also a new scalar stream, for a lane that needs more bits than the others."""
     state, bits = next_bits(state)
     return state, (lane_of(bits, 0), lane_of(bits, 1), lane_of(bits, 2), lane_of(bits, 3))
 

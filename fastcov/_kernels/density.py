@@ -1,23 +1,44 @@
 """Wishart and inverse-Wishart log densities of many matrices."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import pair
 from .bartlett import group_width
 from .blocks import BlockKernel
-from .compilation import as_written, glue, inline
+from .compilation import as_written, inline, subroutine
 from .elementary import log
-from .memory import Grid, grid_of, new_arena, part, release, seen_as, zeros
-from .simd import LANES, Mask, Real, absolute, false_lanes, fma, spread_like, sqrt, where, zero_lanes
-from .transfer import entry_places, load, load_matrices, store
+from .memory import (
+    Grid,
+    copy,
+    grid_of,
+    lanes_in,
+    load_across_rows,
+    new_arena,
+    part,
+    prefetch,
+    release,
+    seen_as,
+    zeros,
+)
+from .simd import LANES, Mask, Real, absolute, at_most, false_lanes, fma, spread_like, sqrt, where, zero_lanes
+from .transfer import entry_places, load, load_matrices
 from .triangular import cholesky, multiply, row_norm_squared, solve, square
+
+_PAIRS_AHEAD = 256
 
 # Bound for each kernel by `density_kernel`.
 _WIDTH = LANES
-_log_det_and_trace: Any = None
+_evaluate: Any = None
+
+
+class _Density(NamedTuple):
+    terms: Grid
+    factor: Grid
+    inverse: bool
+    tolerance: float
 
 
 def density_kernel(d: int) -> BlockKernel:
@@ -26,8 +47,8 @@ def density_kernel(d: int) -> BlockKernel:
 
 
 @functools.cache
-def _kernel(width: int, log_det_and_trace: Any) -> BlockKernel:
-    return BlockKernel(_log_densities, _WIDTH=width, _log_det_and_trace=log_det_and_trace)
+def _kernel(width: int, evaluate: Any) -> BlockKernel:
+    return BlockKernel(_log_densities, _WIDTH=width, _evaluate=evaluate)
 
 
 def _log_densities(
@@ -39,63 +60,109 @@ def _log_densities(
     tolerance: float,
     points: np.ndarray,
     out: np.ndarray,
+    has_nan: np.ndarray,
 ) -> None:
     """out[k] = terms[k, 0] + terms[k, 1] log|x| - trace / 2, with every input counted cyclically.
 
     With x = X'X the k-th point and F = factors[k], the trace is |F X^-1|^2 if `inverse`, and else |X F|^2.
-    It is -inf where x is not positive definite, and NaN where x is not finite or not symmetric.
+    It is -inf where x is not positive definite. It is NaN, and has_nan[0] is set, where x is not finite or
+    not symmetric.
     """
     as_written()
     arena, zero = new_arena(), zero_lanes(_WIDTH)
-    d = factors.shape[1]
-    point, factor = square(arena, d, zero), square(arena, d, zero)
-    work = square(arena, d, zero), square(arena, d, zero), square(arena, d, zero), square(arena, d, zero)
-    term, result, sizes = zeros(arena, 1, 2, zero), zeros(arena, 1, 1, zero), zeros(arena, 1, d, zero)
-    places = entry_places(arena, point, d, False)
-    for start in range(first * _WIDTH, last * _WIDTH, _WIDTH):
-        load_matrices(grid_of(points), start, d, places, point)
-        if terms.shape[0] > 1 or start == first * _WIDTH:
-            load(grid_of(terms), start, 1, 2, term)
-            load(grid_of(factors), start, 1, d, factor)
-        log_det, trace, last_pivot = _log_det_and_trace(point, factor, d, inverse, work)
-        density = fma(term[1], log_det, fma(-0.5, trace, term[0]))
-        density = where((last_pivot > 0.0) & (density > -np.inf), density, -np.inf)
-        result[0] = where(_is_symmetric(point, tolerance, sizes), density, np.nan)
-        if start + _WIDTH <= out.size:
-            seen_as(part(grid_of(out), start, 1, _WIDTH), zero)[0] = result[0]
-        else:
-            store(result, grid_of(out), start, 1)
+    d, rows, results = factors.shape[1], grid_of(points), grid_of(out)
+    density = _Density(zeros(arena, 1, 2, zero), square(arena, d, zero), inverse, tolerance)
+    tiled = 0 if d == 2 else d
+    point, sizes = square(arena, tiled, zero), zeros(arena, 1, d, zero)
+    work = (
+        square(arena, tiled, zero),
+        square(arena, tiled, zero),
+        square(arena, tiled, zero),
+        square(arena, tiled, zero),
+    )
+    scratch = point, sizes, entry_places(arena, point, tiled, False), work
+    spare_rows, spare_results = zeros(arena, _WIDTH, d * d, 0.0), zeros(arena, 1, _WIDTH, 0.0)
+    start, stop = first * _WIDTH, min(last * _WIDTH, out.size)
+    while start < stop:
+        if len(terms) > 1 or start == first * _WIDTH:
+            load(grid_of(terms), start, 1, 2, density.terms)
+            load(grid_of(factors), start, 1, d, density.factor)
+        count = min(min(stop, rows.rows) - start, _WIDTH if len(terms) > 1 else stop) // _WIDTH * _WIDTH
+        source, target = spare_rows, spare_results
+        if count > 0:
+            source, target = part(rows, start * d * d, count, d * d), part(results, start, 1, count)
+        else:  # the points run out within this group, and start again
+            for lane in range(_WIDTH):
+                copy(rows, (start + lane) % rows.rows * d * d, d * d, spare_rows, lane * d * d)
+        if _evaluate(density, source, scratch, seen_as(target, zero)):
+            has_nan[0] = True
+        if count <= 0:
+            copy(spare_results, 0, min(_WIDTH, stop - start), results, start)
+        start += target.size
     release(arena)
 
 
 @inline
-def _of_pairs(
-    point: Grid, factor: Grid, d: int, inverse: bool, work: tuple[Grid, ...]
-) -> tuple[Real, Real, Real]:
-    root, identity = pair.cholesky(pair.load(point)), pair.load(work[0])
-    if inverse:
-        norms = pair.row_norms_squared(pair.multiply(pair.load(factor), pair.solve(root, identity)))
-    else:
-        norms = pair.row_norms_squared(pair.multiply(root, pair.load(factor)))
-    return 2.0 * log(root[0] * root[2]), norms[0] + norms[1], root[0] * root[2]
+def _combine(terms: Grid, log_det: Real, trace: Real, last_pivot: Real, is_symmetric: Mask) -> Real:
+    value = fma(terms[1], log_det, fma(-0.5, trace, terms[0]))
+    return where(is_symmetric, where((last_pivot > 0.0) & (value > -np.inf), value, -np.inf), np.nan)
 
 
-@glue
-def _of_matrices(
-    point: Grid, factor: Grid, d: int, inverse: bool, work: tuple[Grid, ...]
-) -> tuple[Real, Real, Real]:
-    identity, root, inverse_root, product = work
-    cholesky(point, d, root)
-    if inverse:
-        solve(root, identity, d, inverse_root)
-        multiply(factor, inverse_root, d, product)
-    else:
-        multiply(root, factor, d, product)
-    log_det = trace = spread_like(0.0, root[0])
-    for i in range(d):
-        log_det += 2.0 * log(root[i, i])
-        trace += row_norm_squared(product, i, d)
-    return log_det, trace, root[d - 1, d - 1]
+@inline
+def _in_units(matrix: pair.Pair, u: Real, v: Real) -> pair.Pair:
+    return matrix[0] * u * u, matrix[1] * u * v, matrix[2] * v * v
+
+
+@subroutine
+def _of_pairs(density: _Density, points: Grid, scratch: Any, out: Grid) -> np.uint64:
+    """Fill `out` from whole groups of points. The result is nonzero if any gave NaN."""
+    as_written()
+    factor, faults = pair.load(density.factor), np.uint64(0)
+    top, bottom = pair.row_norms_squared(factor)
+    scale = pair.gram(factor) if density.inverse else (top, factor[1] * factor[2], bottom)
+    for group in range(out.size):
+        for line in range(4):
+            prefetch(points, 4 * (LANES * group + _PAIRS_AHEAD) + line * LANES)
+        a, b, mirrored, c = load_across_rows(points, LANES * group, 0)
+        gap, other, log_det = absolute(b - mirrored), scale, zero_lanes(LANES)
+        is_symmetric = is_plain = (gap <= 0.0) & (at_most(a, c) > 1e-40) & (a + c < 1e40)
+        if false_lanes(is_plain):  # change units, so that the determinant stays in range
+            u, v = where(is_plain, 1.0, sqrt(absolute(a))), where(is_plain, 1.0, sqrt(absolute(c)))
+            is_symmetric = (gap <= density.tolerance * u * v) & (u + v < np.inf)
+            faults |= false_lanes(is_symmetric)
+            log_det, u, v = 2.0 * log(u * v), 1.0 / u, 1.0 / v
+            a, b, c = _in_units((a, b, c), u, v)
+            other = _in_units(scale, u, v) if density.inverse else _in_units(scale, 1.0 / u, 1.0 / v)
+        det = a * c - b * b  # not fused, so that it is zero for a singular matrix
+        if density.inverse:
+            trace = fma(other[0], c, fma(-2.0 * other[1], b, other[2] * a)) / det
+        else:
+            trace = fma(other[0], a, fma(2.0 * other[1], b, other[2] * c))
+        out[group] = _combine(density.terms, log_det + log(det), trace, at_most(det, a), is_symmetric)
+    return faults
+
+
+@subroutine
+def _of_matrices(density: _Density, points: Grid, scratch: Any, out: Grid) -> np.uint64:
+    as_written()
+    point, sizes, places, (identity, root, inverse_root, product) = scratch
+    d, faults = sizes.size, np.uint64(0)
+    for group in range(out.size):
+        load_matrices(points, lanes_in(out) * group, d, places, point)
+        cholesky(point, d, root)
+        if density.inverse:
+            solve(root, identity, d, inverse_root)
+            multiply(density.factor, inverse_root, d, product)
+        else:
+            multiply(root, density.factor, d, product)
+        log_det = trace = spread_like(0.0, root[0])
+        for i in range(d):
+            log_det += 2.0 * log(root[i, i])
+            trace += row_norm_squared(product, i, d)
+        is_symmetric = _is_symmetric(point, density.tolerance, sizes)
+        faults |= false_lanes(is_symmetric)
+        out[group] = _combine(density.terms, log_det, trace, root[d - 1, d - 1], is_symmetric)
+    return faults
 
 
 @inline

@@ -47,11 +47,23 @@ def _power_of_two(k: Real) -> Real:
 
 
 @inline
-def exp(x: Real) -> Real:
-    """e^x for any x, from x = k log 2 + r."""
-    x = at_most(at_least(x, -746.0), 710.0)
+def _exp_in_parts(x: Real) -> tuple[Real, Real]:
+    """e^r and k, where x = k log 2 + r."""
     k = fma(x, 1 / _LN2, _ROUNDER) - _ROUNDER
     r = fma(k, -_LN2_LOW, fma(k, -_LN2_HIGH, x))
-    # 2^k in two steps, so that the result underflows and overflows where it should.
+    return 1.0 + fma(r * r, polynomial(r, _EXP), r), k
+
+
+@inline
+def moderate_exp(x: Real) -> Real:
+    """e^x for |x| up to 700."""
+    mantissa, k = _exp_in_parts(x)
+    return mantissa * _power_of_two(k)
+
+
+@inline
+def exp(x: Real) -> Real:
+    """e^x for any x. 2^k is applied in two steps, so that it underflows and overflows where it should."""
+    mantissa, k = _exp_in_parts(at_most(at_least(x, -746.0), 710.0))
     half = fma(k, 0.5, _ROUNDER) - _ROUNDER
-    return (1.0 + fma(r * r, polynomial(r, _EXP), r)) * _power_of_two(half) * _power_of_two(k - half)
+    return mantissa * _power_of_two(half) * _power_of_two(k - half)

@@ -26,9 +26,9 @@ from .bartlett import (
 )
 from .bits import Key, start_block
 from .blocks import BlockKernel
-from .compilation import as_written, glue, inline, subroutine
+from .compilation import as_written, bind, glue, inline, subroutine
 from .elementary import log
-from .logsumexp import NO_SHIFT, accumulate, close_record
+from .logsumexp import NO_SHIFT, accumulate, close_record, largest_of, new_sums
 from .memory import Arena, Grid, grid_of, lanes_in, new_arena, part, release, seen_as, zeros
 from .simd import LANES, Real, at_least, false_lanes, fma, lowest_set_bit, spread_like, zero_lanes
 from .tracing import Traced, call, either, traced
@@ -40,6 +40,7 @@ _SMALLEST_PIVOT = 1e-70
 
 # Bound for each kernel by `importance_kernel`.
 _WIDTH = LANES
+_weigh_round: Any = None
 _weigh_group: Any = None
 
 
@@ -64,7 +65,8 @@ def importance_kernel(d: int) -> BlockKernel:
 
 @functools.cache
 def _kernel(width: int, weigh_group: Any) -> BlockKernel:
-    return BlockKernel(_weigh_blocks, _WIDTH=width, _weigh_group=weigh_group)
+    weigh_round = subroutine(bind(_weigh_groups, _weigh_group=weigh_group))
+    return BlockKernel(_weigh_blocks, _WIDTH=width, _weigh_round=weigh_round)
 
 
 def _weigh_blocks(
@@ -104,8 +106,8 @@ def _weigh_blocks(
         _in_every_lane(arena, stack, 3, d, zero),
     )
     work = square(arena, d, zero), square(arena, d, zero), square(arena, d, zero)
-    log_weights, values = zeros(arena, 1, groups, zero), zeros(arena, groups, d * (d + 1) // 2, zero)
-    sums = zeros(arena, 1, records.shape[1] - 1, zero)
+    log_weights = zeros(arena, 1, groups, zero)
+    values, sums = new_sums(arena, groups, d * (d + 1) // 2, zero)
     for block in range(first - skipped_blocks, last - skipped_blocks):
         state = start_block(key, skipped_blocks + block)
         shift, tail_size = NO_SHIFT, 0
@@ -113,16 +115,26 @@ def _weigh_blocks(
         wanted = min(block_size, draws - (skipped_blocks + block) * block_size)
         for left in range(wanted, 0, -groups * _WIDTH):
             state = draw_round(state, noise)
-            for group in range(groups):
-                noise.chi[group, 0] = at_least(noise.chi[group, 0], _SMALLEST_PIVOT)
-                _weigh_group(noise, group, problem, work, log_weights, values)
+            _weigh_round(noise, problem, work, log_weights, values)
             for unwanted in range(left, groups * _WIDTH):
                 seen_as(log_weights, 0.0)[unwanted] = -np.inf
-            tail_size = _keep_tail(log_weights, threshold, tail, tail_size)
-            shift = accumulate(log_weights, values, shift, sums)
+            largest = largest_of(log_weights)
+            if largest >= threshold:
+                tail_size = _keep_tail(log_weights, threshold, tail, tail_size)
+            shift = accumulate(log_weights, largest, values, shift, sums)
         close_record(shift, sums, grid_of(records), block)
         tail_sizes[block] = tail_size
     release(arena)
+
+
+def _weigh_groups(
+    noise: Noise, problem: _Problem, work: tuple[Grid, ...], log_weights: Grid, values: Grid
+) -> None:
+    """Compiled apart from the loop over blocks, so that its constants stay in registers."""
+    as_written()
+    for group in range(log_weights.size):
+        noise.chi[group, 0] = at_least(noise.chi[group, 0], _SMALLEST_PIVOT)
+        _weigh_group(noise, group, problem, work, log_weights, values)
 
 
 @subroutine

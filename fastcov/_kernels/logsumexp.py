@@ -9,8 +9,21 @@ overflows or vanishes. A *record* is the shift followed by pairs of sums, one in
 import numpy as np
 
 from .compilation import as_written, inline, kernel, subroutine
-from .elementary import exp
-from .memory import Grid, grid_of, part
+from .elementary import exp, moderate_exp
+from .memory import (
+    STRIP,
+    Arena,
+    Grid,
+    copy,
+    grid_of,
+    lanes_in,
+    load_strip,
+    new_arena,
+    part,
+    release,
+    store_strip,
+    zeros,
+)
 from .simd import Real, at_least, fma, lane_max, lane_sum, spread_like, where
 
 NO_SHIFT = -1e308  # finite, so that a log weight of -inf minus it is not NaN
@@ -23,57 +36,70 @@ def empty_record(d: int) -> np.ndarray:
     return record
 
 
-@inline
-def _rescale(sums: Grid, factor: float) -> None:
-    for k in range(0, sums.size, 2):
-        sums[k] *= factor
-        sums[k + 1] *= factor * factor
+# The rows of the running sums. The first two are needed in one column only.
+_W, _WW, _WX, _WWX, _WXX, _WWXX = range(6)
 
 
 @subroutine
-def accumulate(log_weights: Grid, values: Grid, shift: float, sums: Grid) -> float:
-    """Add a round of weighted values, one row for each log weight, to `sums`, and return the new shift."""
+def new_sums(arena: Arena, groups: int, count: int, zero: Real) -> tuple[Grid, Grid]:
+    """Room for the values of a round, and for their sums. Both may be read a strip beyond their ends."""
     as_written()
-    zero = spread_like(0.0, log_weights[0])
-    largest = zero + shift
+    values = part(zeros(arena, 1, groups * count + STRIP, zero), 0, groups, count)
+    return values, zeros(arena, _WWXX + 1, count + STRIP // lanes_in(zero), zero)
+
+
+@inline
+def largest_of(log_weights: Grid) -> float:
+    largest = spread_like(-np.inf, log_weights[0])
     for group in range(log_weights.size):
         largest = at_least(largest, log_weights[group])
-    new_shift = lane_max(largest)
-    if new_shift > shift:
-        _rescale(sums, exp(shift - new_shift))
+    return lane_max(largest)
+
+
+@subroutine
+def accumulate(log_weights: Grid, largest: float, values: Grid, shift: float, sums: Grid) -> float:
+    """Add a round of weighted values, one row for each log weight, to `sums`, and return the new shift."""
+    as_written()
+    if largest > shift:
+        factor, shift = exp(shift - largest), largest
+        for row in range(sums.rows):
+            for k in range(values.columns):
+                sums[row, k] *= factor * factor if row & 1 else factor
     weights = log_weights
-    total, total_of_squares = sums[0], sums[1]
+    total, total_of_squares = sums[_W, 0], sums[_WW, 0]
     for group in range(weights.size):
-        weights[group] = weight = _weight(log_weights[group] - new_shift)
+        weights[group] = weight = _weight(log_weights[group] - shift)
         total += weight
         total_of_squares = fma(weight, weight, total_of_squares)
-    sums[0], sums[1] = total, total_of_squares
-    for k in range(values.columns):
-        at = 2 + 4 * k
-        wx, wwx, wxx, wwxx = sums[at], sums[at + 1], sums[at + 2], sums[at + 3]
+    sums[_W, 0], sums[_WW, 0] = total, total_of_squares
+    for k in range(0, values.columns, STRIP // lanes_in(values)):
+        wx, wwx = load_strip(sums, _WX, k), load_strip(sums, _WWX, k)
+        wxx, wwxx = load_strip(sums, _WXX, k), load_strip(sums, _WWXX, k)
         for group in range(weights.size):
-            weight, x = weights[group], values[group, k]
+            weight, x = weights[group], load_strip(values, group, k)
             product = weight * x
             wx += product
             wwx = fma(weight, product, wwx)
             wxx = fma(product, x, wxx)
             wwxx = fma(product, product, wwxx)
-        sums[at], sums[at + 1], sums[at + 2], sums[at + 3] = wx, wwx, wxx, wwxx
-    return new_shift
+        store_strip(sums, _WX, k, wx), store_strip(sums, _WWX, k, wwx)
+        store_strip(sums, _WXX, k, wxx), store_strip(sums, _WWXX, k, wwxx)
+    return shift
 
 
 @inline
 def _weight(log_weight: Real) -> Real:
     """Weights below 1e-130 of the largest count as zero: their squares would be subnormal, which is slow."""
-    return where(log_weight < -300.0, 0.0, exp(at_least(log_weight, -300.0)))
+    return where(log_weight < -300.0, 0.0, moderate_exp(at_least(log_weight, -300.0)))
 
 
 @inline
 def close_record(shift: float, sums: Grid, records: Grid, row: int) -> None:
     """Add up the lanes of `sums` into a record, and clear them."""
-    records[row, 0] = shift
+    records[row, 0], records[row, 1], records[row, 2] = shift, lane_sum(sums[_W, 0]), lane_sum(sums[_WW, 0])
+    for k in range(records.columns - 3):
+        records[row, 3 + k] = lane_sum(sums[_WX + (k & 3), k >> 2])
     for k in range(sums.size):
-        records[row, 1 + k] = lane_sum(sums[k])
         sums[k] = spread_like(0.0, sums[k])
 
 
@@ -92,7 +118,10 @@ def merge_records(records: np.ndarray, total: np.ndarray) -> None:
 
 @kernel
 def fill_record(log_weights: np.ndarray, values: np.ndarray, record: np.ndarray) -> None:
-    """An empty record gets the sums of stored values (draw, value). The log weights are overwritten."""
-    record[0] = accumulate(
-        grid_of(log_weights), grid_of(values), NO_SHIFT, part(grid_of(record), 1, 1, record.size - 1)
-    )
+    """The record of stored values (draw, value). The log weights are overwritten."""
+    arena, weights = new_arena(), grid_of(log_weights)
+    padded, sums = new_sums(arena, *values.shape, 0.0)
+    copy(grid_of(values), 0, values.size, padded, 0)
+    shift = accumulate(weights, largest_of(weights), padded, NO_SHIFT, sums)
+    close_record(shift, sums, part(grid_of(record), 0, 1, record.size), 0)
+    release(arena)

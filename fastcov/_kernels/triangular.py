@@ -66,23 +66,36 @@ def _remainder(matrix: Grid, i: int, j: int, tile: tuple[Real, ...]) -> tuple[Re
     )
 
 
+@inline
+def _strip_ends(d: int, out: Grid) -> range:
+    """Where the strips of a triangle end. The first is the narrow one, since its columns are the shortest."""
+    columns, in_line = STRIP // lanes_in(out), LANES // lanes_in(out)
+    last = (d + in_line - 1) // in_line * in_line
+    return range((last - 1) % columns + 1, last + 1, columns)
+
+
+@inline
+def _strip(end: int, d: int, out: Grid) -> tuple[int, int]:
+    """Its first column, and the rows that it needs. What a narrow strip spoils, the next one overwrites."""
+    return max(0, end - STRIP // lanes_in(out)), min(end, d)
+
+
 @subroutine
 def multiply(left: Grid, right: Grid, d: int, out: Grid) -> None:
     """out = left @ right."""
     as_written()
-    columns = STRIP // lanes_in(out)
-    for j in range(0, d, columns):
-        for i in range(0, min(j + columns, d), _ROWS):
-            _store_tile(out, i, j, _tile(left, right, i, j, i, j + columns, False))
+    for end in _strip_ends(d, out):
+        j, stop = _strip(end, d, out)
+        for i in range(0, stop, _ROWS):
+            _store_tile(out, i, j, _tile(left, right, i, j, i, max(stop, i + _ROWS), False))
 
 
 @subroutine
 def solve(left: Grid, right: Grid, d: int, out: Grid) -> None:
     """out = inverse(left) @ right, by back substitution."""
     as_written()
-    columns = STRIP // lanes_in(out)
-    for j in range(0, d, columns):
-        stop = min(j + columns, d)
+    for end in _strip_ends(d, out):
+        j, stop = _strip(end, d, out)
         for i in range((stop - 1) // _ROWS * _ROWS, -1, -_ROWS):
             x0, x1, x2, x3 = _remainder(right, i, j, _tile(left, out, i, j, i + _ROWS, stop, False))
             x3 *= 1.0 / left[i + 3, i + 3]
@@ -102,9 +115,8 @@ def solve(left: Grid, right: Grid, d: int, out: Grid) -> None:
 def gram(factor: Grid, d: int, out: Grid) -> None:
     """The upper triangle of out = factor' @ factor."""
     as_written()
-    columns = STRIP // lanes_in(out)
-    for j in range(0, d, columns):
-        stop = min(j + columns, d)
+    for end in _strip_ends(d, out):
+        j, stop = _strip(end, d, out)
         for i in range(0, stop, _ROWS):
             _store_tile(out, i, j, _tile(factor, factor, i, j, 0, min(i + _ROWS, stop), True))
 

@@ -2,26 +2,27 @@
 
 import numpy as np
 
-from .bits import State, fill_bits, next_bits, next_uniform
+from .bits import State, next_bits, next_uniform
 from .compilation import as_written, inline, subroutine
+from .doubts import VECTORS_IN_STRETCH, doubt_unless, next_doubt, no_doubts, words_in_doubt
 from .elementary import exp, log
 from .memory import Arena, Grid, part, seen_as, zeros
 from .simd import (
     LANES,
-    Bits,
     Mask,
     Real,
     at_most,
     false_lanes,
     fma,
     from_bits,
-    lowest_set_bit,
+    lane_numbers,
     sqrt,
     to_bits,
+    to_real,
     where,
     zero_lanes,
 )
-from .ziggurat import VECTORS_IN_WORD, fill_normal, normal_from
+from .ziggurat import fill_normal
 
 _COARSE_STEP = 2.0**-16
 _COARSE_BITS = np.uint64(2**16 - 1)
@@ -70,15 +71,16 @@ def boost(chi: Real, uniform: Real, power: Real) -> Real:
     return chi * exp(power * log(uniform))
 
 
-# The rows of a chi table: the constants of each variate, room for random bits, and the sum of the powers.
-_CENTRE, _SPREAD, _POWER, _BITS, _ANY_POWER = range(5)
+# The rows of a chi table: each variate's constants and its uniform's ceiling, and the sum of the powers.
+_CENTRE, _SPREAD, _CEILING, _POWER, _ANY_POWER = range(5)
+_NORMAL, _PLACE = _POWER, _ANY_POWER  # the last two rows in a table of doubtful candidates
 
 
 @subroutine
 def chi_table(arena: Arena, vectors: int) -> Grid:
-    """The workspace of `fill_chi`, to be set by `set_chi_df`."""
+    """The workspace of `normals_to_chis`, to be set by `set_chi_df`. Its lower half is scratch."""
     as_written()
-    table = zeros(arena, _ANY_POWER + 1, vectors, zero_lanes(LANES))
+    table = zeros(arena, 2 * (_ANY_POWER + 1), vectors, zero_lanes(LANES))
     for i in range(vectors):
         table[_CENTRE, i] = zero_lanes(LANES) + 1.0  # spare places accept at once
     return table
@@ -91,48 +93,58 @@ def set_chi_df(table: Grid, place: int, df: Real) -> None:
     constants[_ANY_POWER, 0] += constants[_POWER, place]
 
 
-@inline
-def _ceiling(bits: Bits, i: int) -> Real:
-    """Vector i's uniform, rounded up to 16 bits. That nearly always decides, so four vectors share a word."""
-    quarter = bits >> np.uint64(16 * (i & 3)) & _COARSE_BITS
-    return from_bits(quarter | _COARSE_BASE) - (2.0**36 - _COARSE_STEP)
-
-
 @subroutine
-def _settle(state: State, normal: float, ceiling: float, centre: float, spread: float) -> tuple[State, float]:
-    """One chi variate, by the whole method, from its first candidate and a scalar stream."""
+def _settle(state: State, doubtful: Grid, count: int, out: Grid) -> State:
+    """The whole method, for so many candidates that were gathered side by side. `out` holds floats."""
     as_written()
-    state, uniform = next_uniform(state)
-    uniform = fma(uniform, _COARSE_STEP, ceiling - _COARSE_STEP)
-    while not (surely_accepts(normal, uniform, spread) or accepts(normal, uniform, centre, spread)):
-        state, bits = next_bits(state)
-        state, normal = normal_from(state, bits)
+    for i in range((count + LANES - 1) // LANES):
+        normal, centre, spread = doubtful[_NORMAL, i], doubtful[_CENTRE, i], doubtful[_SPREAD, i]
+        fresh = part(doubtful, _NORMAL * doubtful.columns + i, 1, 1)
         state, uniform = next_uniform(state)
-    return state, chi_candidate(normal, centre, spread)
+        uniform = fma(uniform, _COARSE_STEP, doubtful[_CEILING, i] - _COARSE_STEP)
+        is_done = to_real(lane_numbers()) >= float(count - LANES * i)
+        while True:
+            is_done |= surely_accepts(normal, uniform, spread) | accepts(normal, uniform, centre, spread)
+            if not false_lanes(is_done):
+                break
+            state, uniform = next_uniform(fill_normal(state, fresh))
+            normal = where(is_done, normal, fresh[0])
+        fresh[0] = chi_candidate(normal, centre, spread)
+    floats = seen_as(doubtful, 0.0)
+    for k in range(count):
+        out[to_bits(floats[_PLACE, k])] = floats[_NORMAL, k]
+    return state
 
 
 @subroutine
-def fill_chi(state: State, table: Grid, out: Grid) -> State:
-    """The chi variates that `table` describes: the plain cases in vectors, and the rest one by one."""
+def normals_to_chis(state: State, table: Grid, out: Grid) -> State:
+    """Turn the first normals into the chi variates that `table` describes: the plain cases, then the rest."""
     as_written()
-    state, spare = fill_bits(fill_normal(state, out), part(table, _BITS * out.size, 1, (out.size + 3) >> 2))
-    constants, floats = seen_as(table, 0.0), seen_as(out, 0.0)
-    for start in range(0, out.size, VECTORS_IN_WORD):
-        doubtful = np.uint64(0)
-        for i in range(start, min(start + VECTORS_IN_WORD, out.size)):
-            normal, spread = out[i], table[_SPREAD, i]
-            is_plain = surely_accepts(normal, _ceiling(to_bits(table[_BITS, i >> 2]), i), spread)
-            out[i] = where(is_plain, chi_candidate(normal, table[_CENTRE, i], spread), normal)
-            doubtful |= false_lanes(is_plain) << np.uint64(LANES * (i - start))
-        while doubtful:
-            k = LANES * start + lowest_set_bit(doubtful)
-            doubtful &= doubtful - np.uint64(1)
-            ceiling = _ceiling(to_bits(constants[_BITS, k // (4 * LANES) * LANES + k % LANES]), k // LANES)
-            spare, floats[k] = _settle(
-                spare, floats[k], ceiling, constants[_CENTRE, k], constants[_SPREAD, k]
+    doubtful, doubts = part(table, table.size // 2, table.rows // 2, table.columns), no_doubts()
+    constants, floats, gathered = seen_as(table, 0.0), seen_as(out, 0.0), seen_as(doubtful, 0.0)
+    bits, count = state[0], 0
+    for start in range(0, table.columns, VECTORS_IN_STRETCH):
+        for i in range(start, min(start + VECTORS_IN_STRETCH, table.columns)):
+            # A uniform that is rounded up to 16 bits nearly always decides, so four vectors share a word.
+            state, bits = (state, bits >> np.uint64(16)) if i & 3 else next_bits(state)
+            table[_CEILING, i] = ceiling = from_bits(bits & _COARSE_BITS | _COARSE_BASE) - (
+                2.0**36 - _COARSE_STEP
             )
+            normal, spread = out[i], table[_SPREAD, i]
+            is_plain = surely_accepts(normal, ceiling, spread)
+            out[i] = where(is_plain, chi_candidate(normal, table[_CENTRE, i], spread), normal)
+            doubt_unless(doubts, i - start, is_plain)
+        words = words_in_doubt(doubts)
+        while words:
+            words, k = next_doubt(doubts, words, start)
+            gathered[_CENTRE, count], gathered[_SPREAD, count] = constants[_CENTRE, k], constants[_SPREAD, k]
+            gathered[_CEILING, count] = constants[_CEILING, k]
+            gathered[_NORMAL, count], gathered[_PLACE, count] = floats[k], from_bits(k)
+            count += 1
+    if count:
+        state = _settle(state, doubtful, count, floats)
     if false_lanes(table[_ANY_POWER, 0] <= 0.0):
-        for i in range(out.size):
+        for i in range(table.columns):
             if false_lanes(table[_POWER, i] <= 0.0):
                 state, uniform = next_uniform(state)
                 out[i] = boost(out[i], uniform, table[_POWER, i])

@@ -9,14 +9,14 @@ import math
 
 import numpy as np
 
-from .bits import State, fill_bits, next_bits, next_uniform
+from .bits import State, branch_off, next_bits, next_uniform
 from .compilation import as_written, inline, subroutine
-from .elementary import exp, log
-from .memory import Grid, look_up_neighbours, part, seen_as, shared_table
-from .simd import LANES, Bits, Real, absolute, false_lanes, fma, from_bits, lowest_set_bit, to_bits, where
+from .doubts import VECTORS_IN_STRETCH, doubt_unless, next_doubt, no_doubts, words_in_doubt
+from .elementary import log, moderate_exp
+from .memory import Grid, look_up_neighbours, seen_as, shared_table
+from .simd import Bits, Real, absolute, fma, from_bits, to_bits, where
 
-VECTORS_IN_WORD = 64 // LANES  # so many have a bit for each lane in one integer
-
+_VECTORS_AHEAD = 8  # bits are made so long before their use, so that their lanes can be read at once
 _LAYERS = 2048
 _R = 4.217018697060729  # with this r, the top layer just reaches the peak
 _LAYER_BITS = np.uint64(_LAYERS - 1)
@@ -41,45 +41,53 @@ def _place(bits: Bits) -> Real:
     return from_bits(bits >> np.uint64(12) | _TWO) - 3.0
 
 
+@inline
+def _candidate(bits: np.uint64) -> tuple[np.intp, float]:
+    layer = np.intp(bits & _LAYER_BITS)
+    return layer, _edges()[layer] * _place(bits)
+
+
 @subroutine
-def normal_from(state: State, bits: np.uint64) -> tuple[State, float]:
-    """One normal, by the whole method, from its first bits and a scalar stream."""
+def _settle(state: State, bits: np.uint64) -> float:
+    """One normal, from a scalar stream and the bits of a point that is not plainly under the curve."""
     as_written()
-    edges, heights = _edges(), _heights()
+    heights, (layer, x) = _heights(), _candidate(bits)
     while True:
-        layer = np.intp(bits & _LAYER_BITS)
-        x = edges[layer] * _place(bits)
-        if abs(x) < edges[layer + 1]:
-            return state, x
         state, uniform = next_uniform(state)
         height = fma(uniform, heights[layer + 1] - heights[layer], heights[layer])
         if layer == 0:
             state, uniform = next_uniform(state)
             x, height = math.copysign(_R - log(uniform) / _R, x), height * uniform
-        if height < exp(-0.5 * x * x):
-            return state, x
+        # The next point is drawn either way, since a branch on this test would be a coin toss.
+        is_under = height < moderate_exp(-0.5 * x * x)
         state, bits = next_bits(state)
+        layer, next_x = _candidate(bits)
+        x = where(is_under, x, next_x)
+        if abs(next_x) < _edges()[layer + 1] or is_under:
+            return x
 
 
 @subroutine
 def fill_normal(state: State, out: Grid) -> State:
-    """The plain cases in vectors, and the rest one by one. The bits are made a little ahead of their use."""
+    """The plain cases in vectors, and the rest one by one."""
     as_written()
-    state, spare = fill_bits(state, part(out, 0, 1, min(out.size, VECTORS_IN_WORD)))
-    floats = seen_as(out, 0.0)
-    for start in range(0, out.size, VECTORS_IN_WORD):
-        doubtful = np.uint64(0)
-        for i in range(start, min(start + VECTORS_IN_WORD, out.size)):
-            if i + VECTORS_IN_WORD < out.size:
+    for i in range(min(out.size, _VECTORS_AHEAD)):
+        state, bits = next_bits(state)
+        out[i] = from_bits(bits)
+    floats, doubts = seen_as(out, 0.0), no_doubts()
+    for start in range(0, out.size, VECTORS_IN_STRETCH):
+        for i in range(start, min(start + VECTORS_IN_STRETCH, out.size)):
+            if i + _VECTORS_AHEAD < out.size:
                 state, bits = next_bits(state)
-                out[i + VECTORS_IN_WORD] = from_bits(bits)
+                out[i + _VECTORS_AHEAD] = from_bits(bits)
             edge, edge_above = look_up_neighbours(_edges(), out, i, _LAYER_BITS)
             x = edge * _place(to_bits(out[i]))
             is_plain = absolute(x) < edge_above
             out[i] = where(is_plain, x, out[i])
-            doubtful |= false_lanes(is_plain) << np.uint64(LANES * (i - start))
-        while doubtful:
-            k = LANES * start + lowest_set_bit(doubtful)
-            doubtful &= doubtful - np.uint64(1)
-            spare, floats[k] = normal_from(spare, to_bits(floats[k]))
+            doubt_unless(doubts, i - start, is_plain)
+        words = words_in_doubt(doubts)
+        while words:
+            words, k = next_doubt(doubts, words, start)
+            state, spare = branch_off(state)
+            floats[k] = _settle(spare, to_bits(floats[k]))
     return state

@@ -6,6 +6,9 @@ import os
 
 import numpy as np
 
+_HUGE_PAGE = 2**21
+_ALWAYS_NEW_PAGES = 2**25  # bytes; the C library reuses the memory of smaller arrays
+
 
 class TooLargeError(ValueError, MemoryError):
     """The result asked for is larger than this machine's memory."""
@@ -25,7 +28,11 @@ def allocate(shape: tuple[int, ...], advice: str) -> np.ndarray:
             f"a result of shape {shape} needs {needed:,} bytes ({needed / 1e9:,.1f} GB), and this machine "
             f"has {_physical_bytes() / 1e9:.1f} GB; {advice}"
         )
-    return np.empty(shape)
+    if needed < _ALWAYS_NEW_PAGES:
+        return np.empty(shape)
+    # Ends that lie in part of a huge page would be mapped a small page at a time.
+    buffer = np.empty((needed + 2 * _HUGE_PAGE) // 8)
+    return buffer[-buffer.ctypes.data % _HUGE_PAGE // 8 :][: needed // 8].reshape(shape)
 
 
 def kernel_input(array: np.ndarray) -> np.ndarray:

@@ -20,7 +20,6 @@ from .._kernels.blocks import BlockKernel
 from .progress import Progress
 
 _NANOSECONDS_WORTH_A_THREAD = 5e4
-_BLOCKS_WORTH_A_WORKSPACE = 24
 _NANOSECONDS_IN_BATCH = 3e7  # Ctrl-C waits for the kernel to return
 
 _is_forked = False
@@ -47,14 +46,24 @@ def thread_count(workers: int | None) -> int:
 
 
 def run_blocks(
-    kernel: BlockKernel, blocks: range, arguments: tuple[Any, ...], threads: int, nanoseconds: float
+    kernel: BlockKernel,
+    blocks: range,
+    arguments: tuple[Any, ...],
+    threads: int,
+    nanoseconds: float,
+    worth_a_workspace: int = 24,
 ) -> None:
-    """Run the blocks, each of about so many nanoseconds, in one go."""
+    """Run the blocks, each of about so many nanoseconds, in one go.
+
+    Each piece that a thread takes sets up a workspace, so it has at least `worth_a_workspace` blocks.
+    """
     parts = min(threads, len(blocks), int(len(blocks) * nanoseconds / _NANOSECONDS_WORTH_A_THREAD))
     if parts <= 1:
         kernel.serial(blocks.start, blocks.stop, *arguments)
         return
-    bounds = _shrinking_pieces(blocks, parts, nanoseconds)
+    bounds = _shrinking_pieces(
+        blocks, parts, max(worth_a_workspace, int(_NANOSECONDS_WORTH_A_THREAD / nanoseconds))
+    )
     is_original = not _is_forked and multiprocessing.parent_process() is None
     if is_original and threading.current_thread() is threading.main_thread():
         if not kernel.parallel(bounds, parts, arguments):
@@ -65,9 +74,8 @@ def run_blocks(
             list(pool.map(lambda first, last: serial(first, last, *arguments), bounds, bounds[1:]))
 
 
-def _shrinking_pieces(blocks: range, threads: int, nanoseconds: float) -> list[int]:
+def _shrinking_pieces(blocks: range, threads: int, worthwhile: int) -> list[int]:
     """Their bounds. With small pieces at the end, threads finish together even on cores of unequal speed."""
-    worthwhile = max(_BLOCKS_WORTH_A_WORKSPACE, int(_NANOSECONDS_WORTH_A_THREAD / nanoseconds))
     bounds, least = [blocks.start], min(worthwhile, -(-len(blocks) // threads))
     while left := blocks.stop - bounds[-1]:
         bounds.append(bounds[-1] + min(left, max(least, left // (2 * threads))))

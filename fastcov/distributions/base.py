@@ -26,6 +26,7 @@ _FLOATS_IN_YIELDED_BLOCK = 2**20
 class _DrawPlan(NamedTuple):
     """Worked out once, since it would be a large share of the time of a single draw."""
 
+    member: tuple[int, ...]  # the shape of one draw of the batch
     kernel: BlockKernel
     block_size: int
     nanoseconds: float  # for each draw
@@ -193,7 +194,7 @@ class MatrixDistribution(abc.ABC):
         -------
         ndarray, shape (*size, *batch_shape, d, d)
         """
-        threads, member = thread_count(workers), self.batch_shape + self._scale.shape[-2:]
+        threads, member = thread_count(workers), self._draw_plan.member
         if out is None:
             out = allocate(checks.shape_of(size) + member, "lower size, or use iter_rvs to draw in blocks")
         else:
@@ -211,7 +212,7 @@ class MatrixDistribution(abc.ABC):
         cholesky: bool = False,
     ) -> Iterator[np.ndarray]:
         """The draws of ``rvs(size)``, bit for bit, in arrays of `block_size` draws (by default 8 MB)."""
-        member = (*self.batch_shape, self.dim, self.dim)
+        member = self._draw_plan.member
         size, key, threads = checks.count(size, "size", 0), new_key(rng), thread_count(workers)
         if block_size is None:
             block_size = max(1, _FLOATS_IN_YIELDED_BLOCK // max(1, math.prod(member)))
@@ -228,7 +229,9 @@ class MatrixDistribution(abc.ABC):
     def _draw_plan(self) -> _DrawPlan:
         d, batch = self.dim, self.batch_shape
         parameters = cycle(self._df[..., None], batch, 1), cycle(self._factor, batch, 2), self._is_inverse
-        return _DrawPlan(draw_kernel(d), draws_in_block(d), nanoseconds_per_draw(d), parameters)
+        return _DrawPlan(
+            (*batch, d, d), draw_kernel(d), draws_in_block(d), nanoseconds_per_draw(d), parameters
+        )
 
     def _fill(
         self,
@@ -242,7 +245,8 @@ class MatrixDistribution(abc.ABC):
         """Write the draws of `key` that follow the first `skipped`. Each block has its own stream."""
         if out.size == 0:
             return
-        plan, rows = self._draw_plan, np.asarray(out).reshape(-1, self.dim**2)
+        plan = self._draw_plan
+        rows = np.asarray(out).reshape(-1, plan.member[-1] ** 2)
         block_size = block_size or plan.block_size
         if lead := skipped % block_size:  # a block can only be drawn from its start
             head = np.empty((min(block_size, lead + len(rows)), rows.shape[1]))

@@ -22,15 +22,16 @@ def log_densities(terms: np.ndarray, factors: np.ndarray, inverse: bool, points:
             f"the leading axes of x, {points.shape[:-2]}, do not broadcast with the batch, {terms.shape[:-1]}"
         ) from None
     result = allocate(shape, "evaluate fewer matrices at a time")
+    has_nan = np.zeros(1, bool)
     if result.size:
         parameters = cycle(terms, shape, 1), cycle(factors, shape, 2), inverse, checks.SYMMETRY_TOLERANCE
-        arguments = *parameters, cycle(points, shape, 2), result.reshape(-1, 1)
+        arguments = *parameters, cycle(points, shape, 2), result.reshape(-1, 1), has_nan
         run_on_matrices(density_kernel(d), result.size, d, arguments)
-    if (is_flagged := np.isnan(result)).any():
+    if has_nan[0]:
         checks.refuse_entries(np.isnan(points), points, "x", "free of NaN")
         with np.errstate(invalid="ignore"):
             checks.refuse_asymmetry(points, "x")
-        result[is_flagged] = -np.inf  # what is left has an infinite entry
+        result[np.isnan(result)] = -np.inf  # what is left has an infinite entry
     return result
 
 

@@ -54,7 +54,7 @@ class FusedSampler:
         shapes = self._proposal.df, target.df - self._proposal.df, target.power
         arguments = key, blocks.start, draws, *shapes, offsets, matrices, threshold, records, tails, sizes
         cost = self.block_size * nanoseconds_per_draw(self.dim)
-        run_blocks(importance_kernel(self.dim), blocks, arguments, threads, cost)
+        run_blocks(importance_kernel(self.dim), blocks, arguments, threads, cost, worth_a_workspace=2)
         longest = sizes.max()
         return records, tails[:, :longest][np.arange(longest) < sizes[:, None]]
 
