@@ -240,4 +240,4 @@ def test_compiling_ahead_runs_kernels_both_serially_and_on_threads(run, monkeypa
     status, _, err = run("info --compile")
     assert (status, err.count("ready")) == (0, len(chosen))
     kinds = ["serial", "parallel"] if thread_count(None) > 1 else ["serial"]
-    assert {(name, kind) for name in ("_draw_blocks", "_weigh_blocks") for kind in kinds} <= used
+    assert {(name, kind) for name in ("_fill_blocks", "_weigh_blocks") for kind in kinds} <= used

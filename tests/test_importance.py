@@ -47,7 +47,11 @@ def test_the_fused_sums_equal_a_plain_computation_on_the_same_draws(d, draws):
 @pytest.mark.filterwarnings("ignore::fastcov.UnreliableRunWarning")
 @pytest.mark.parametrize(
     ("proposal", "draws"),
-    [("adaptive", 100), ("adaptive", 50_000), (fc.InverseWishart(26, 4 * DATA.matrix), 50_000)],
+    [
+        ("adaptive", 100),
+        ("adaptive", 200_000),
+        *((fc.InverseWishart(26, 4 * DATA.matrix), m) for m in (50_000, 500_000)),
+    ],
 )
 def test_pareto_k_agrees_with_arviz(proposal, draws):
     array_stats = pytest.importorskip("arviz_stats.base").array_stats

@@ -7,7 +7,9 @@ NUMPY, SCIPY, BOTH, ALONE = ("numpy",), ("scipy",), ("numpy", "scipy"), ()
 
 # fmt: off
 CASES = [
-    *cases("one draw", distributions.inverse_draws, BOTH, (2, 1, 4), (11, 1, 4), (101, 1), rival="scipy"),
+    *cases(
+        "one draw", distributions.inverse_draws, BOTH, (2, 1, 4), (11, 1, 4), (63, 1), (101, 1), rival="scipy"
+    ),
     *cases(
         "draws", distributions.inverse_draws, (*BOTH, "numpyro"),
         (2, 1003), (2, 2_000_003, 20), (3, 900_001, 15), (4, 500_009, 15), (5, 300_007, 15), (7, 170_003),
@@ -25,7 +27,7 @@ CASES = [
     *cases(
         "weighted Monte Carlo", samplers.weighted, NUMPY,
         (2, 10_007), (2, 1_000_003), (2, 100_000_007, 25), (3, 10_000_019), (5, 5_000_011, 15),
-        (7, 3_000_017, 15), (10, 1_000_003, 15), (13, 500_009), (31, 50_021), (101, 3001),
+        (7, 3_000_017, 15), (10, 1_000_003, 15), (13, 500_009), (31, 50_021), (101, 30_011),
     ),
     *cases(
         "Gibbs sweeps", samplers.gibbs, BOTH,
@@ -43,7 +45,8 @@ CASES = [
     ),
     *cases("weighted scatter", closed_forms.weighted_scatter, ("np.cov",), (5, 300_007)),
     *cases("mle, missing cells", closed_forms.em, ALONE, (7, 20_011)),
-    *cases("conjugate fits", closed_forms.conjugate_batch, NUMPY, (2, 1), (2, 20_011, 3), (5, 20_011, 3)),
+    *cases("conjugate fits", closed_forms.conjugate_batch, BOTH, (2, 1)),
+    *cases("conjugate fits", closed_forms.conjugate_batch, NUMPY, (2, 20_011, 3), (5, 20_011, 3)),
     *cases("empirical Bayes", closed_forms.empirical_bayes, NUMPY, (5, 1), (5, 2003), (101, 1)),
     *cases("exact intervals", summaries.exact_intervals, NUMPY, (3, 4001), (31, 4001)),
     *cases("chain intervals", summaries.chain_intervals, NUMPY, (3, 4004), (31, 4004)),

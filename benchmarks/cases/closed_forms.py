@@ -58,12 +58,16 @@ def conjugate_batch(d, size):
         posterior_df, posterior_scale = reference.conjugate(reference.scatter(data), n - 1, df, scale)
         return posterior_scale / (posterior_df - d - 1)
 
+    def in_scipy():
+        return [stats.invwishart(df + n - 1, scale + (n - 1) * np.cov(data[-1].T)).mean()]
+
     def check(means):
         assert_allclose(means[-1], (scale + (n - 1) * np.cov(data[-1].T)) / (df + n - d - 2))
 
     return {
         "fastcov": Run(lambda: fc.conjugate(data, prior).mean(), size, check),
         "numpy": Run(in_numpy, size, check),
+        "scipy": Run(in_scipy, 1, check),
     }
 
 

@@ -12,8 +12,6 @@ A *round* is the groups whose random numbers are made in one go.
 import itertools
 from typing import NamedTuple
 
-from numba.extending import register_jitable
-
 from .bits import State
 from .compilation import as_written, glue, inline, subroutine
 from .memory import Arena, Grid, copy, lanes_in, part, seen_as, zeros
@@ -36,9 +34,16 @@ def nanoseconds_per_draw(d: int) -> float:
     return d * (1 + d * (0.75 + d / 100))
 
 
-@register_jitable
-def groups_in_round(d: int) -> int:
-    return max(1, 64 // d)
+class Blocks(NamedTuple):
+    """How a key's draws are laid out. Each block has its own stream."""
+
+    groups_in_round: int
+    draws: int
+
+
+def blocks_of(d: int, columns_in_round: int, rounds: int) -> Blocks:
+    groups = max(1, columns_in_round // d)
+    return Blocks(groups, group_width(d) * groups * rounds)
 
 
 class Noise(NamedTuple):

@@ -7,13 +7,14 @@ import numpy as np
 
 from . import pair, unrolled
 from .bartlett import (
+    Blocks,
     Noise,
     bartlett_matrix,
     bartlett_pair,
     bartlett_triangle,
+    blocks_of,
     draw_round,
     group_width,
-    groups_in_round,
     new_noise,
     set_df,
 )
@@ -33,8 +34,8 @@ _WIDTH = LANES
 _write_group: Any = None
 
 
-def draws_in_block(d: int) -> int:
-    return group_width(d) * groups_in_round(d) * (4 if d <= 16 else 1)
+def draw_blocks(d: int) -> Blocks:
+    return blocks_of(d, 64, 4) if d <= 6 else blocks_of(d, 40, 6 if d <= 16 else 1)
 
 
 def draw_kernel(d: int) -> BlockKernel:
@@ -45,13 +46,14 @@ def draw_kernel(d: int) -> BlockKernel:
 
 @functools.cache
 def _kernel(width: int, write_group: Any) -> BlockKernel:
-    return BlockKernel(_draw_blocks, _WIDTH=width, _write_group=write_group)
+    return BlockKernel(_fill_blocks, _WIDTH=width, _write_group=write_group)
 
 
-def _draw_blocks(
+def _fill_blocks(
     first: int,
     last: int,
     key: Key,
+    groups: int,
     block_size: int,
     skipped: int,
     df: np.ndarray,
@@ -67,7 +69,6 @@ def _draw_blocks(
     as_written()
     arena, zero = new_arena(), zero_lanes(_WIDTH)
     d, dfs, scales, rows = factors.shape[1], grid_of(df), grid_of(factors), grid_of(out)
-    groups = groups_in_round(d)
     noise = new_noise(arena, groups, d, d, zero)
     scale, lane_df = square(arena, d, zero), zeros(arena, 1, 1, zero)
     tiled = d if d == 1 or d > unrolled.LARGEST_UNROLLED else 0
@@ -122,7 +123,7 @@ def _write_small(
 ) -> None:
     out, everywhere = rest[-1], list(np.ndindex(d, d))
     for line in range(d * d):
-        call(prefetch, out, (groups_in_round(d) * d * d + line) * LANES)
+        call(prefetch, out, (draw_blocks(d).groups_in_round * d * d + line) * LANES)
     factors = bartlett_triangle(noise, group, d), unrolled.load(scale, d)
     factor = either(inverse, lambda: unrolled.solve(*factors), lambda: unrolled.multiply(*factors))
     x = either(symmetric, lambda: unrolled.gram(factor), lambda: factor)

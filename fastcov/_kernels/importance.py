@@ -15,12 +15,13 @@ import numpy as np
 
 from . import unrolled
 from .bartlett import (
+    Blocks,
     Noise,
     bartlett_matrix,
     bartlett_triangle,
+    blocks_of,
     draw_round,
     group_width,
-    groups_in_round,
     new_noise,
     set_df,
 )
@@ -28,8 +29,8 @@ from .bits import Key, start_block
 from .blocks import BlockKernel
 from .compilation import as_written, bind, glue, inline, subroutine
 from .elementary import log
-from .logsumexp import NO_SHIFT, accumulate, close_record, largest_of, new_sums
-from .memory import Arena, Grid, grid_of, lanes_in, new_arena, part, release, seen_as, zeros
+from .logsumexp import NO_SHIFT, accumulate, close_record, in_strips, largest_of, new_sums
+from .memory import Arena, Grid, grid_of, lanes_in, new_arena, part, release, seen_as
 from .simd import LANES, Real, at_least, false_lanes, fma, lowest_set_bit, spread_like, zero_lanes
 from .tracing import Traced, call, either, traced
 from .transfer import load
@@ -54,8 +55,17 @@ class _Problem(NamedTuple):
     centre: Grid  # values are summed as distances from it, so that their variance does not cancel
 
 
-def importance_block_size(d: int) -> int:
-    return group_width(d) * groups_in_round(d) * (8 if d <= 16 else 32)
+class _Weighed(NamedTuple):
+    """A round of draws, with an element or a row for each group."""
+
+    values: Grid
+    log_weights: Grid
+    pivots: Grid  # the product of those U_ii that the log weight has yet to count
+
+
+def importance_blocks(d: int) -> Blocks:
+    """Rounds are longer than those of plain draws, where one draw has to pay for a whole round."""
+    return blocks_of(d, 256, 8) if d <= 16 else blocks_of(d, 64, 32)
 
 
 def importance_kernel(d: int) -> BlockKernel:
@@ -73,6 +83,7 @@ def _weigh_blocks(
     first: int,
     last: int,
     key: Key,
+    groups: int,
     skipped_blocks: int,
     draws: int,
     df: float,
@@ -92,7 +103,6 @@ def _weigh_blocks(
     as_written()
     arena, zero = new_arena(), zero_lanes(_WIDTH)
     d, block_size, stack = offsets.size, tails.shape[1], grid_of(matrices)
-    groups = groups_in_round(d)
     noise = new_noise(arena, groups, d, d, zero)
     for group in range(groups):
         set_df(noise, group, d, zero + df, True)
@@ -106,8 +116,9 @@ def _weigh_blocks(
         _in_every_lane(arena, stack, 3, d, zero),
     )
     work = square(arena, d, zero), square(arena, d, zero), square(arena, d, zero)
-    log_weights = zeros(arena, 1, groups, zero)
+    log_weights, pivots = in_strips(arena, groups * _WIDTH), in_strips(arena, groups * _WIDTH)
     values, sums = new_sums(arena, groups, d * (d + 1) // 2, zero)
+    weighed = _Weighed(values, seen_as(log_weights, zero), seen_as(pivots, zero))
     for block in range(first - skipped_blocks, last - skipped_blocks):
         state = start_block(key, skipped_blocks + block)
         shift, tail_size = NO_SHIFT, 0
@@ -115,26 +126,31 @@ def _weigh_blocks(
         wanted = min(block_size, draws - (skipped_blocks + block) * block_size)
         for left in range(wanted, 0, -groups * _WIDTH):
             state = draw_round(state, noise)
-            _weigh_round(noise, problem, work, log_weights, values)
-            for unwanted in range(left, groups * _WIDTH):
-                seen_as(log_weights, 0.0)[unwanted] = -np.inf
-            largest = largest_of(log_weights)
+            _weigh_round(noise, problem, work, weighed)
+            _add_logs(pivots, df_gap, log_weights)
+            count = min(left, groups * _WIDTH)
+            largest = largest_of(log_weights, count)
             if largest >= threshold:
-                tail_size = _keep_tail(log_weights, threshold, tail, tail_size)
+                tail_size = _keep_tail(log_weights, count, threshold, tail, tail_size)
             shift = accumulate(log_weights, largest, values, shift, sums)
         close_record(shift, sums, grid_of(records), block)
         tail_sizes[block] = tail_size
     release(arena)
 
 
-def _weigh_groups(
-    noise: Noise, problem: _Problem, work: tuple[Grid, ...], log_weights: Grid, values: Grid
-) -> None:
+def _weigh_groups(noise: Noise, problem: _Problem, work: tuple[Grid, ...], weighed: _Weighed) -> None:
     """Compiled apart from the loop over blocks, so that its constants stay in registers."""
     as_written()
-    for group in range(log_weights.size):
+    for group in range(noise.chi.rows):
         noise.chi[group, 0] = at_least(noise.chi[group, 0], _SMALLEST_PIVOT)
-        _weigh_group(noise, group, problem, work, log_weights, values)
+        _weigh_group(noise, group, problem, work, weighed)
+
+
+@subroutine
+def _add_logs(pivots: Grid, df_gap: float, log_weights: Grid) -> None:
+    as_written()
+    for k in range(pivots.size):
+        log_weights[k] = fma(df_gap, log(pivots[k]), log_weights[k])
 
 
 @subroutine
@@ -145,28 +161,31 @@ def _in_every_lane(arena: Arena, stack: Grid, index: int, d: int, zero: Real) ->
 
 
 @inline
-def _keep_tail(log_weights: Grid, threshold: float, tail: Grid, size: int) -> int:
+def _keep_tail(log_weights: Grid, count: int, threshold: float, tail: Grid, size: int) -> int:
     floats = seen_as(log_weights, 0.0)
-    for group in range(log_weights.size):
-        flags = false_lanes(log_weights[group] < threshold)
+    for k in range(log_weights.size):
+        flags = false_lanes(log_weights[k] < threshold)
         while flags:
-            tail[size] = floats[group * lanes_in(log_weights) + lowest_set_bit(flags)]
-            size += 1
+            place = k * lanes_in(log_weights) + lowest_set_bit(flags)
+            if place < count:
+                tail[size] = floats[place]
+                size += 1
             flags &= flags - np.uint64(1)
     return size
 
 
 def _weigh_small(
-    d: int, noise: Traced, group: Traced, problem: Traced, work: Traced, log_weights: Traced, values: Traced
+    d: int, noise: Traced, group: Traced, problem: Traced, work: Traced, weighed: Traced
 ) -> None:
+    values, log_weights = weighed.values, weighed.log_weights
     bartlett = bartlett_triangle(noise, group, d)
     draw = unrolled.gram(unrolled.solve(bartlett, unrolled.load(problem.proposal, d)))
     for k, place in enumerate(draw):
         values[group, k] = draw[place] - problem.centre[place]
     target = unrolled.multiply(unrolled.load(problem.target, d), bartlett)
     of_target, of_proposal = (unrolled.dot((x, x) for x in each.values()) for each in (target, bartlett))
-    log_det = call(log, functools.reduce(operator.mul, (bartlett[i, i] for i in range(d))))
-    log_weights[group] = call(fma, problem.df_gap, log_det, (of_target - of_proposal) * -0.5)
+    weighed.pivots[group] = functools.reduce(operator.mul, (bartlett[i, i] for i in range(d)))
+    log_weights[group] = (of_target - of_proposal) * -0.5
 
     def weigh_by_prior() -> dict[Any, Traced]:
         factor = unrolled.multiply(unrolled.load(problem.inverse, d), bartlett)
@@ -180,7 +199,7 @@ def _weigh_small(
 
 @glue
 def _weigh_matrices(
-    noise: Noise, group: int, problem: _Problem, work: tuple[Grid, ...], log_weights: Grid, values: Grid
+    noise: Noise, group: int, problem: _Problem, work: tuple[Grid, ...], weighed: _Weighed
 ) -> None:
     d = noise.chi.columns
     bartlett, factor, draw = work
@@ -193,10 +212,10 @@ def _weigh_matrices(
         excess = row_norm_squared(factor, i, d) - row_norm_squared(bartlett, i, d)
         log_weight += fma(problem.df_gap, log(bartlett[i, i]), -0.5 * excess)
         for j in range(i, d):
-            values[group, place] = draw[i, j] - problem.centre[i, j]
+            weighed.values[group, place] = draw[i, j] - problem.centre[i, j]
             place += 1
     if problem.power:
         multiply(problem.inverse, bartlett, d, factor)
         for i in range(d):
             log_weight -= problem.power * log(row_norm_squared(factor, i, d) + problem.offsets[i])
-    log_weights[group] = log_weight
+    weighed.log_weights[group], weighed.pivots[group] = log_weight, spread_like(1.0, log_weight)

@@ -21,10 +21,11 @@ from .memory import (
     new_arena,
     part,
     release,
+    seen_as,
     store_strip,
     zeros,
 )
-from .simd import Real, at_least, fma, lane_max, lane_sum, spread_like, where
+from .simd import Real, at_least, fma, lane_max, lane_sum, spread_like, where, zero_lanes
 
 NO_SHIFT = -1e308  # finite, so that a log weight of -inf minus it is not NaN
 
@@ -36,8 +37,14 @@ def empty_record(d: int) -> np.ndarray:
     return record
 
 
-# The rows of the running sums. The first two are needed in one column only.
+# The rows of the running sums. The first two are spread over one strip.
 _W, _WW, _WX, _WWX, _WXX, _WWXX = range(6)
+
+
+@subroutine
+def in_strips(arena: Arena, count: int) -> Grid:
+    """Room for so many floats. Long formulas run faster on a strip, whose vectors hide each other's waits."""
+    return zeros(arena, 1, (count + STRIP - 1) // STRIP, zero_lanes(STRIP))
 
 
 @subroutine
@@ -49,33 +56,36 @@ def new_sums(arena: Arena, groups: int, count: int, zero: Real) -> tuple[Grid, G
 
 
 @inline
-def largest_of(log_weights: Grid) -> float:
-    largest = spread_like(-np.inf, log_weights[0])
-    for group in range(log_weights.size):
-        largest = at_least(largest, log_weights[group])
+def largest_of(log_weights: Grid, count: int) -> float:
+    """Of the first so many in these strips. The rest lose their weight."""
+    floats, largest = seen_as(log_weights, 0.0), zero_lanes(STRIP) - np.inf
+    for unwanted in range(count, floats.size):
+        floats[unwanted] = -np.inf
+    for k in range(log_weights.size):
+        largest = at_least(largest, log_weights[k])
     return lane_max(largest)
 
 
 @subroutine
 def accumulate(log_weights: Grid, largest: float, values: Grid, shift: float, sums: Grid) -> float:
-    """Add a round of weighted values, one row for each log weight, to `sums`, and return the new shift."""
+    """Add values, a row for each group of log weights, to `sums`. Returns the new shift."""
     as_written()
     if largest > shift:
         factor, shift = exp(shift - largest), largest
         for row in range(sums.rows):
-            for k in range(values.columns):
+            for k in range(sums.columns):
                 sums[row, k] *= factor * factor if row & 1 else factor
-    weights = log_weights
-    total, total_of_squares = sums[_W, 0], sums[_WW, 0]
-    for group in range(weights.size):
-        weights[group] = weight = _weight(log_weights[group] - shift)
+    total, total_of_squares = load_strip(sums, _W, 0), load_strip(sums, _WW, 0)
+    for k in range(log_weights.size):
+        log_weights[k] = weight = _weight(log_weights[k] - shift)
         total += weight
         total_of_squares = fma(weight, weight, total_of_squares)
-    sums[_W, 0], sums[_WW, 0] = total, total_of_squares
+    store_strip(sums, _W, 0, total), store_strip(sums, _WW, 0, total_of_squares)
+    weights = seen_as(log_weights, values[0])
     for k in range(0, values.columns, STRIP // lanes_in(values)):
         wx, wwx = load_strip(sums, _WX, k), load_strip(sums, _WWX, k)
         wxx, wwxx = load_strip(sums, _WXX, k), load_strip(sums, _WWXX, k)
-        for group in range(weights.size):
+        for group in range(values.rows):
             weight, x = weights[group], load_strip(values, group, k)
             product = weight * x
             wx += product
@@ -96,7 +106,8 @@ def _weight(log_weight: Real) -> Real:
 @inline
 def close_record(shift: float, sums: Grid, records: Grid, row: int) -> None:
     """Add up the lanes of `sums` into a record, and clear them."""
-    records[row, 0], records[row, 1], records[row, 2] = shift, lane_sum(sums[_W, 0]), lane_sum(sums[_WW, 0])
+    records[row, 0] = shift
+    records[row, 1], records[row, 2] = lane_sum(load_strip(sums, _W, 0)), lane_sum(load_strip(sums, _WW, 0))
     for k in range(records.columns - 3):
         records[row, 3 + k] = lane_sum(sums[_WX + (k & 3), k >> 2])
     for k in range(sums.size):
@@ -118,10 +129,12 @@ def merge_records(records: np.ndarray, total: np.ndarray) -> None:
 
 @kernel
 def fill_record(log_weights: np.ndarray, values: np.ndarray, record: np.ndarray) -> None:
-    """The record of stored values (draw, value). The log weights are overwritten."""
-    arena, weights = new_arena(), grid_of(log_weights)
+    """The record of stored values (draw, value)."""
+    arena = new_arena()
+    weights = in_strips(arena, log_weights.size)
+    copy(grid_of(log_weights), 0, log_weights.size, seen_as(weights, 0.0), 0)
     padded, sums = new_sums(arena, *values.shape, 0.0)
     copy(grid_of(values), 0, values.size, padded, 0)
-    shift = accumulate(weights, largest_of(weights), padded, NO_SHIFT, sums)
+    shift = accumulate(weights, largest_of(weights, log_weights.size), padded, NO_SHIFT, sums)
     close_record(shift, sums, part(grid_of(record), 0, 1, record.size), 0)
     release(arena)

@@ -153,6 +153,8 @@ def release(typing: Any, arena: Any) -> Any:
 @subroutine
 def _zero_floats(arena: Arena, count: int) -> Grid:
     as_written()
+    if not count:
+        return grid_of(arena[0])
     buffer = np.zeros(count + _CACHE_LINE // 8)
     arena.append(buffer)
     return part(grid_of(buffer), -np.intp(buffer.ctypes.data) % _CACHE_LINE // 8, 1, count)

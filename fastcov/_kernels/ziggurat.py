@@ -9,12 +9,12 @@ import math
 
 import numpy as np
 
-from .bits import State, branch_off, next_bits, next_uniform
-from .compilation import as_written, inline, subroutine
+from .bits import Key, State, branch_off, next_bits, next_uniform, start_block
+from .compilation import as_written, inline, kernel, subroutine
 from .doubts import VECTORS_IN_STRETCH, doubt_unless, next_doubt, no_doubts, words_in_doubt
 from .elementary import log, moderate_exp
-from .memory import Grid, look_up_neighbours, seen_as, shared_table
-from .simd import Bits, Real, absolute, fma, from_bits, to_bits, where
+from .memory import Grid, grid_of, look_up_neighbours, seen_as, shared_table
+from .simd import LANES, Bits, Real, absolute, fma, from_bits, to_bits, where, zero_lanes
 
 _VECTORS_AHEAD = 8  # bits are made so long before their use, so that their lanes can be read at once
 _LAYERS = 2048
@@ -91,3 +91,9 @@ def fill_normal(state: State, out: Grid) -> State:
             state, spare = branch_off(state)
             floats[k] = _settle(spare, to_bits(floats[k]))
     return state
+
+
+@kernel
+def fill_with_normals(key: Key, out: np.ndarray) -> None:
+    """`out` has a row for each vector."""
+    fill_normal(start_block(key, 0), seen_as(grid_of(out), zero_lanes(LANES)))

@@ -74,7 +74,7 @@ def _closed_forms(rows: np.ndarray, prior: fc.InverseWishart, workers: int | Non
     cells = _FLOATS_FOR_THREADS // 16 if workers == 1 else 4 * _FLOATS_FOR_THREADS
     fc.mle(np.tile(rows, (cells // rows.size + 1, 1)))  # only long tables go through a kernel
     fc.empirical_bayes(rows if workers == 1 else np.tile(rows, (64, 1, 1))).mean()
-    fc.conjugate(rows, prior).predict(2, rng=0)
+    fc.conjugate(rows, prior).predict(cells // rows.shape[1], rng=0)
 
 
 def _summarised(run: Callable[..., fc.Posterior], workers: int | None) -> None:

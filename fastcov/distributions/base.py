@@ -11,9 +11,9 @@ import scipy
 from numpy.typing import ArrayLike
 
 from .. import _checks as checks
-from .._kernels.bartlett import nanoseconds_per_draw
+from .._kernels.bartlett import Blocks, nanoseconds_per_draw
 from .._kernels.blocks import BlockKernel
-from .._kernels.draws import draw_kernel, draws_in_block
+from .._kernels.draws import draw_blocks, draw_kernel
 from .._linalg import diagonal, half_dfs, log_det, log_multigamma
 from .._runtime.memory import allocate
 from .._runtime.seeds import Seed, new_key
@@ -28,7 +28,7 @@ class _DrawPlan(NamedTuple):
 
     member: tuple[int, ...]  # the shape of one draw of the batch
     kernel: BlockKernel
-    block_size: int
+    layout: Blocks
     nanoseconds: float  # for each draw
     parameters: tuple[np.ndarray, np.ndarray, bool]
 
@@ -229,9 +229,7 @@ class MatrixDistribution(abc.ABC):
     def _draw_plan(self) -> _DrawPlan:
         d, batch = self.dim, self.batch_shape
         parameters = cycle(self._df[..., None], batch, 1), cycle(self._factor, batch, 2), self._is_inverse
-        return _DrawPlan(
-            (*batch, d, d), draw_kernel(d), draws_in_block(d), nanoseconds_per_draw(d), parameters
-        )
+        return _DrawPlan((*batch, d, d), draw_kernel(d), draw_blocks(d), nanoseconds_per_draw(d), parameters)
 
     def _fill(
         self,
@@ -240,24 +238,22 @@ class MatrixDistribution(abc.ABC):
         key: np.ndarray,
         threads: int,
         cholesky: bool,
-        block_size: int = 0,
+        layout: Blocks | None = None,
     ) -> None:
-        """Write the draws of `key` that follow the first `skipped`. Each block has its own stream."""
+        """Write the draws of `key` that follow the first `skipped`."""
         if out.size == 0:
             return
         plan = self._draw_plan
         rows = np.asarray(out).reshape(-1, plan.member[-1] ** 2)
-        block_size = block_size or plan.block_size
+        groups, block_size = layout or plan.layout
         if lead := skipped % block_size:  # a block can only be drawn from its start
             head = np.empty((min(block_size, lead + len(rows)), rows.shape[1]))
-            self._fill(head, skipped - lead, key, threads, cholesky, block_size)
+            self._fill(head, skipped - lead, key, threads, cholesky, layout)
             rows[: len(head) - lead] = head[lead:]
-            self._fill(
-                rows[len(head) - lead :], skipped + len(head) - lead, key, threads, cholesky, block_size
-            )
+            self._fill(rows[len(head) - lead :], skipped + len(head) - lead, key, threads, cholesky, layout)
             return
         blocks = range(skipped // block_size, -(-(skipped + len(rows)) // block_size))
-        arguments = key, block_size, skipped, *plan.parameters, not cholesky, rows
+        arguments = key, groups, block_size, skipped, *plan.parameters, not cholesky, rows
         run_in_batches(plan.kernel, blocks, arguments, threads, block_size * plan.nanoseconds, None)
 
 

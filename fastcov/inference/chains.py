@@ -127,7 +127,9 @@ def _monitored(draws: np.ndarray, pivots: np.ndarray, units: np.ndarray) -> Spli
     rows, columns = rows[chosen], columns[chosen]
     with np.errstate(all="ignore"):  # a chain that overflowed fails the check
         sds = np.sqrt(diagonal(draws))
-        correlations = draws[..., rows, columns] / sds[..., rows] / sds[..., columns]
+        correlations = draws.reshape(*sds.shape[:-1], -1).take(rows * draws.shape[-1] + columns, -1)
+        correlations /= sds.take(rows, -1)
+        correlations /= sds.take(columns, -1)
         series = [np.log(sds / units[..., None, None, :]), np.log(pivots).reshape(sds.shape), correlations]
         return SplitChains(split(np.moveaxis(np.concatenate(series, -1), -1, -3)))
 

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._kernels.bartlett import nanoseconds_per_draw
-from .._kernels.importance import importance_block_size, importance_kernel
+from .._kernels.importance import importance_blocks, importance_kernel
 from .._kernels.logsumexp import empty_record, fill_record
 from .._linalg import log_det, outer, upper_root
 from .._runtime.memory import kernel_input
@@ -30,7 +30,8 @@ class FusedSampler:
         self.units, self.centre = target.units, centre
         self._target, self._proposal, self._key = target, proposal, key
         self.dim = d = proposal.dim
-        self.block_size = importance_block_size(d)
+        self._layout = importance_blocks(d)
+        self.block_size = self._layout.draws
         self.chunk_size = max(
             _FEWEST_BLOCKS_IN_CHUNK, min(_MOST_DRAWS_IN_CHUNK, _FLOATS_IN_CHUNK // d**2) // self.block_size
         )
@@ -52,7 +53,8 @@ class FusedSampler:
         # Arrays that came to a worker by pickle may be read-only, which would be a second signature.
         key, offsets, matrices = self._key.copy(), kernel_input(target.offsets), kernel_input(self._matrices)
         shapes = self._proposal.df, target.df - self._proposal.df, target.power
-        arguments = key, blocks.start, draws, *shapes, offsets, matrices, threshold, records, tails, sizes
+        run = key, self._layout.groups_in_round, blocks.start, draws
+        arguments = *run, *shapes, offsets, matrices, threshold, records, tails, sizes
         cost = self.block_size * nanoseconds_per_draw(self.dim)
         run_blocks(importance_kernel(self.dim), blocks, arguments, threads, cost, worth_a_workspace=2)
         longest = sizes.max()
@@ -64,9 +66,8 @@ class FusedSampler:
         for first in blocks[::step]:
             start = first * self.block_size
             _, log_weights = self.weigh(blocks[first : first + step], draws, -np.inf, threads)
-            log_weights = log_weights[: draws - start]
             matrices = np.empty((log_weights.size, self.dim, self.dim))
-            self._proposal._fill(matrices, start, self._key, threads, False, self.block_size)
+            self._proposal._fill(matrices, start, self._key, threads, False, self._layout)
             yield matrices, log_weights
 
 

@@ -21,7 +21,8 @@ _FLOATS_IN_CHUNK = 2**16
 def split(chains: np.ndarray) -> np.ndarray:
     """Each chain as two halves, without the middle draw of an odd length."""
     half = chains.shape[-1] // 2
-    return np.concatenate([chains[..., :half], chains[..., chains.shape[-1] - half :]], axis=-2)
+    out = np.empty((*chains.shape[:-2], 2 * chains.shape[-2], half))  # in C order, whatever `chains` is in
+    return np.concatenate([chains[..., :half], chains[..., chains.shape[-1] - half :]], -2, out=out)
 
 
 class SplitChains:
@@ -145,10 +146,18 @@ def pareto_k(largest_log_weights: np.ndarray) -> float:
         return math.inf
     points = 30 + int(math.sqrt(n))
     grid = (1 - np.sqrt(points / (np.arange(points) + 0.5))) / (3 * quartile) + 1 / excess[-1]
-    step = max(1, _FLOATS_IN_CHUNK // n)
-    shapes = np.concatenate(
-        [np.log1p(-grid[i : i + step, None] * excess).mean(1) for i in range(0, points, step)]
-    )
-    profile = n * (np.log(-grid / shapes) - shapes - 1)
+    if n > 1000:  # the likelihood is then so sharp that a coarse pass rules out most of the grid
+        coarse = _pareto_profile(grid[::8], excess)
+        first, last = 8 * np.flatnonzero(~(coarse < coarse.max() - 50))[[0, -1]]
+        grid = grid[max(0, first - 8) : last + 9]
+    profile = _pareto_profile(grid, excess)
     best = np.average(grid, weights=np.exp(profile - profile.max()))
     return float(np.log1p(-best * excess).sum() + 10 * 0.5) / (n + 10)  # with a weak prior at 1/2
+
+
+def _pareto_profile(grid: np.ndarray, excess: np.ndarray) -> np.ndarray:
+    step = max(1, _FLOATS_IN_CHUNK // excess.size)
+    shapes = np.concatenate(
+        [np.log1p(-grid[i : i + step, None] * excess).mean(1) for i in range(0, grid.size, step)]
+    )
+    return excess.size * (np.log(-grid / shapes) - shapes - 1)

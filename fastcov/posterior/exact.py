@@ -9,6 +9,7 @@ import scipy
 
 from .. import _checks as checks
 from .._linalg import broadcast, diagonal, inverse, outer, standardise
+from .._runtime.normals import standard_normal
 from .._runtime.seeds import Seed
 from ..distributions import InverseWishart, Wishart
 from .base import IMPROPER_PRIOR, Observed, Posterior, Tails, average, matrix_root
@@ -146,7 +147,7 @@ class ExactPosterior(Posterior):
         """A multivariate t, which is what mixing over the covariance gives."""
         root = matrix_root(self._scale).mT * spread[..., None]
         for chunk in chunks(len(out), 8 * out[0].size):  # small enough to stay in the cache
-            normals, rows = rng.standard_normal(out[chunk].shape), out[chunk]
+            normals, rows = standard_normal(out[chunk].shape, rng), out[chunk]
             np.matmul(np.moveaxis(normals, 0, -2), root, out=np.moveaxis(rows, 0, -2))
             with np.errstate(divide="ignore", over="ignore"):
                 rows /= np.sqrt(rng.chisquare(self._variance_df, (*rows.shape[:-1], 1)))

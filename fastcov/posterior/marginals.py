@@ -71,12 +71,16 @@ class Entry(abc.ABC):
     def _position(self, probability: float, rho: float) -> float:
         """The quantile as rho + sinh(position) / sqrt(m), a scale on which heavy tails are near."""
 
+        @functools.cache  # brentq asks again for the ends of its bracket
         def excess(position: float) -> float:
+            """In normal scores, which are nearly straight in the position, so that few steps are needed."""
             x = rho + math.sinh(position) / math.sqrt(self.m)
             with np.errstate(over="ignore"):
-                return float(_WEIGHTS @ self._conditional_cdf(x, rho)) - probability
+                cdf = min(max(float(_WEIGHTS @ self._conditional_cdf(x, rho)), 1e-300), 1 - 2e-16)
+            return math.asinh(scipy.special.ndtri(cdf)) - start
 
-        start, reach = math.asinh(scipy.special.ndtri(probability)), 0.5
+        start = math.asinh(scipy.special.ndtri(probability))
+        reach = min(1.5 * abs(excess(start)) + 1e-6, 0.5)
         side = 1 if excess(start) < 0 else -1
         while side * excess(end := start + side * reach) < 0:
             if reach == _LARGEST_POSITION:

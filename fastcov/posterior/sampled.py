@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._linalg import outer
+from .._runtime.normals import standard_normal
 from .base import Observed, Posterior, Tails, WeightedDraws, matrix_root
 from .quantities import QUANTITIES, Quantity
 
@@ -93,7 +94,7 @@ class SampledPosterior(Posterior):
         used, places = np.unique(picks, return_inverse=True)
         roots = matrix_root(draws[used]) * spread[..., None]
         for chunk in chunks(len(out), math.prod(roots.shape[1:])):
-            out[chunk] = np.einsum("...ij,...j", roots[places[chunk]], rng.standard_normal(out[chunk].shape))
+            out[chunk] = np.einsum("...ij,...j", roots[places[chunk]], standard_normal(out[chunk].shape, rng))
         self._shift_predictions(out, picks)
 
     def _shift_predictions(self, out: np.ndarray, picks: np.ndarray) -> None:
