@@ -50,13 +50,36 @@ def _log_normaliser(df: float, scale: np.ndarray) -> float:
 
 
 def invwishart_logpdf(df: float, scale: np.ndarray, x: np.ndarray) -> np.ndarray:
-    if len(scale) == 2:
-        a, b, c = x[..., 0, 0], x[..., 0, 1], x[..., 1, 1]
+    d, points = len(scale), x.reshape(-1, *scale.shape)
+    out = np.empty(len(points))
+    for chunk in _chunks(len(points), d):
+        log_det, trace = _log_det_and_trace(scale, points[chunk])
+        out[chunk] = -(df + d + 1) / 2 * log_det - trace / 2
+    out -= _log_normaliser(df, scale)
+    return out.reshape(x.shape[:-2])
+
+
+def _log_det_and_trace(scale: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """log|x| and tr(scale x^-1)."""
+    d = len(scale)
+    if d == 2:
+        a, b, c = x[:, 0, 0], x[:, 0, 1], x[:, 1, 1]
         det = a * c - b * b
-        log_det, trace = np.log(det), (scale[0, 0] * c - 2 * scale[0, 1] * b + scale[1, 1] * a) / det
-    else:
-        log_det, trace = np.linalg.slogdet(x)[1], np.einsum("...ij,ij", np.linalg.inv(x), scale)
-    return -(df + len(scale) + 1) / 2 * log_det - trace / 2 - _log_normaliser(df, scale)
+        return np.log(det), (scale[0, 0] * c - 2 * scale[0, 1] * b + scale[1, 1] * a) / det
+    if d > _LARGEST_ENTRYWISE_D or len(x) < 100:
+        return np.linalg.slogdet(x)[1], np.einsum("mij,ij", np.linalg.inv(x), scale)
+    # Cholesky's method across draws. The same steps turn the scale's factor F into F inverse(X).
+    rows, factor = x.transpose(1, 2, 0).copy(), np.linalg.cholesky(scale)
+    solved = np.zeros_like(rows)
+    for i in range(d):
+        solved[i, : i + 1] = factor[i, : i + 1, None]
+        if i:
+            rows[i, i:] -= np.einsum("km,kjm->jm", rows[:i, i], rows[:i, i:])
+            solved[i, :i] -= np.einsum("km,kjm->jm", rows[:i, i], solved[:i, :i])
+        reciprocal = 1 / np.sqrt(rows[i, i])
+        rows[i, i:] *= reciprocal
+        solved[i, : i + 1] *= reciprocal
+    return 2 * np.log(rows.diagonal()).sum(-1), np.einsum("ijm,ijm->m", solved, solved)
 
 
 def _chunks(size: int, d: int) -> Iterator[slice]:

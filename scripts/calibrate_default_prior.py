@@ -1,6 +1,6 @@
 """Measure the coverage and the loss of fit(X), over dimensions, sample sizes and true covariances.
 
-    python scripts/calibrate_default_prior.py [tuned|held-out|hard] [EFFORT]
+    python scripts/calibrate_default_prior.py [tuned|held-out|held-out-sizes|hard] [EFFORT]
 
 A cell is one truth, d and n. It prints each cell's coverage of 95% intervals, and the Stein loss over that of
 Ledoit-Wolf on standardised columns; then the averages and the worst cells. The loss is that of the posterior
@@ -65,7 +65,7 @@ SUITES = {
             "blocks of 5": blocks(lambda d: 5, 0.6),
         },
     ),
-    "held-out": (
+    "held-out-sizes": (
         [3, 7, 15, 33],
         [0.8, 1.3, 5],
         {
@@ -91,6 +91,7 @@ SUITES = {
         },
     ),
 }
+SUITES["held-out"] = *SUITES["tuned"][:2], SUITES["held-out-sizes"][2]
 
 
 def stein_loss(estimate, truth):

@@ -215,6 +215,24 @@ def test_logpdf_agrees_with_scipy(family, d, excess, seed):
     assert_allclose(family(d - 1 + excess, scale).logpdf(points), expected, rtol=1e-9, atol=1e-9)
 
 
+@pytest.mark.parametrize("d", [2, 5, 13, 65])
+def test_logpdf_is_the_same_whatever_stands_beside_a_point(family, d):
+    distribution, points = family(d + 2, random_scale(d)), np.array([random_scale(d, k) for k in range(27)])
+    points[3::5] *= 1 + 1e-13 * np.tri(d)  # as from an inversion
+    points[4::7] *= 1e-60
+    values = distribution.logpdf(points)
+    assert_array_equal(values, [distribution.logpdf(x) for x in points])
+    assert_allclose(values, [PEER[family].logpdf(x, d + 2, random_scale(d)) for x in points], rtol=1e-9)
+
+
+@pytest.mark.parametrize("units", [(1e-150, 1e-150), (1e150, 1e150), (1e-150, 1e150), (1e19, 1e-19)])
+def test_the_density_of_a_pair_in_any_units(family, units):
+    plain, scaled = family(9, P), family(9, P * np.outer(units, units))
+    expected = plain.logpdf(X0) - 3 * np.log(units).sum()
+    assert scaled.logpdf(X0 * np.outer(units, units)) == pytest.approx(expected, rel=1e-12)
+    assert scaled.logpdf(np.full((2, 2), 0.1 * units[0] ** 2)) == -np.inf
+
+
 @pytest.mark.parametrize("d", [2, 5, 65])
 def test_logpdf_outside_the_support(family, d):
     distribution, good = family(d + 2, random_scale(d)), random_scale(d, 1)

@@ -80,6 +80,15 @@ def test_variates_are_right_in_the_body_and_the_tails(df):
         assert_within_error(counts, tail * sample.size, np.sqrt(tail * sample.size))
 
 
+@pytest.mark.parametrize("df", [0, 2, 4])
+def test_rejections_leave_no_trace_in_the_density(df):
+    """A fault in the few candidates that are settled apart would be too slight for the test above."""
+    distribution = stats.chi(df) if df else stats.norm()
+    edges = distribution.ppf(np.linspace(0, 1, 101)[1:-1])
+    counts = sum(np.bincount(edges.searchsorted(variates(df, block)), minlength=100) for block in range(8))
+    assert stats.chisquare(counts).pvalue > 1e-6
+
+
 def test_normals_beyond_the_ziggurats_box_follow_the_tail():
     edge = ziggurat.layers()[0][1]
     far = np.concatenate([(x := variates(0, block))[np.abs(x) > edge] for block in range(100)])

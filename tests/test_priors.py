@@ -130,8 +130,13 @@ def test_a_prior_above_the_data_has_a_mode_for_each_sign(sd, seed):
 
 
 def test_importance_refuses_to_sample_one_mode_of_two():
-    with pytest.raises(RuntimeError, match="modes with correlations of opposite signs"):
-        fc.importance(fc.Scatter(20e-4 * np.eye(2), 19), fc.LKJ(1, stats.invgamma(3)), rng=0)
+    """The proposal settles on one mode, or else covers neither."""
+    messages = ""
+    for seed in range(8):
+        with pytest.raises(RuntimeError, match="no inverse Wishart") as refusal:
+            fc.importance(fc.Scatter(20e-4 * np.eye(2), 19), fc.LKJ(1, stats.invgamma(3)), rng=seed)
+        messages += str(refusal.value)
+    assert "modes with correlations of opposite signs" in messages
 
 
 @pytest.mark.parametrize(("noise", "share_missing"), [(1e-2, 0), (1e-4, 0), (1e-3, 0.1)])

@@ -15,7 +15,8 @@ def test_draws_and_densities(d, size):
     assert_wishart(reference.wishart_rvs(df, scale, size, 0), df, scale)
     assert_inverse_wishart(draws := reference.invwishart_rvs(df, scale, size, 0), df, scale)
     expected = [stats.invwishart.logpdf(x, df, scale) for x in draws[:5]]
-    assert_allclose(reference.invwishart_logpdf(df, scale, draws[:5]), expected, rtol=1e-8)
+    for count in 5, size:  # a few and many go different ways
+        assert_allclose(reference.invwishart_logpdf(df, scale, draws[:count])[:5], expected, rtol=1e-8)
 
 
 @pytest.mark.parametrize("d", [2, 3])

@@ -11,7 +11,7 @@ import fastcov as fc
 # A part may import from its own layer and from those before it.
 LAYERS = [
     {"_kernels"},
-    {"_runtime", "_checks", "_linalg", "_extras", "jit"},
+    {"_runtime", "_checks", "_linalg", "_extras", "_warnings", "jit"},
     {"_cells", "_moments", "scatter", "distributions", "priors"},
     {"posterior"},
     {"inference"},

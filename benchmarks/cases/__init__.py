@@ -21,7 +21,7 @@ CASES = [
     *cases("batch of draws", distributions.batch_draws, SCIPY, (3, 50_021)),
     *cases(
         "logpdf", distributions.densities, BOTH,
-        (2, 1), (2, 500_003, 20), (3, 300_007, 20), (5, 100_003, 20), (31, 2003), (251, 7),
+        (2, 1), (2, 500_003, 20), (3, 300_007, 20), (5, 100_003, 20), (11, 20_011), (31, 2003), (251, 7),
     ),
     *cases("mean, mode, var and entropy", distributions.moments, SCIPY, (3, 1), (101, 1)),
     *cases(

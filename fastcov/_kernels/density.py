@@ -1,14 +1,15 @@
 """Wishart and inverse-Wishart log densities of many matrices."""
 
 import functools
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import pair
+from . import pair, unrolled
 from .bartlett import group_width
 from .blocks import BlockKernel
-from .compilation import as_written, inline, subroutine
+from .compilation import as_written, bind, glue, inline, subroutine
 from .elementary import log
 from .memory import (
     Grid,
@@ -24,14 +25,19 @@ from .memory import (
     zeros,
 )
 from .simd import LANES, Mask, Real, absolute, at_most, false_lanes, fma, spread_like, sqrt, where, zero_lanes
+from .tracing import Traced, call, either, traced, unpack
 from .transfer import entry_places, load, load_matrices
 from .triangular import cholesky, multiply, row_norm_squared, solve, square
 
-_PAIRS_AHEAD = 256
+_ROWS_AHEAD = 512  # over d
+
+# What is found of a group. The gaps are those from the transpose, and not finite unless the entries are.
+_LOG_DET, _TRACE, _LAST_PIVOT, _GAPS = range(4)
 
 # Bound for each kernel by `density_kernel`.
 _WIDTH = LANES
 _evaluate: Any = None
+_measure: Any = None
 
 
 class _Density(NamedTuple):
@@ -41,13 +47,24 @@ class _Density(NamedTuple):
     tolerance: float
 
 
+class _Scratch(NamedTuple):
+    found: Grid
+    sizes: Grid
+    point: Grid
+    places: Grid
+    work: tuple[Grid, Grid, Grid, Grid]
+
+
 def density_kernel(d: int) -> BlockKernel:
     """A block is one group of matrices."""
-    return _kernel(group_width(d), _of_pairs if d == 2 else _of_matrices)
+    if 2 < d <= unrolled.LARGEST_UNROLLED:
+        return _kernel(LANES, traced(_measure_small, d))
+    return _kernel(group_width(d), None if d == 2 else _measure_matrices)
 
 
 @functools.cache
-def _kernel(width: int, evaluate: Any) -> BlockKernel:
+def _kernel(width: int, measure: Any) -> BlockKernel:
+    evaluate = subroutine(bind(_of_groups, _measure=measure)) if measure else _of_pairs
     return BlockKernel(_log_densities, _WIDTH=width, _evaluate=evaluate)
 
 
@@ -72,15 +89,15 @@ def _log_densities(
     arena, zero = new_arena(), zero_lanes(_WIDTH)
     d, rows, results = factors.shape[1], grid_of(points), grid_of(out)
     density = _Density(zeros(arena, 1, 2, zero), square(arena, d, zero), inverse, tolerance)
-    tiled = 0 if d == 2 else d
-    point, sizes = square(arena, tiled, zero), zeros(arena, 1, d, zero)
+    point, tiled = square(arena, d, zero), d if d == 1 or d > unrolled.LARGEST_UNROLLED else 0
     work = (
         square(arena, tiled, zero),
         square(arena, tiled, zero),
         square(arena, tiled, zero),
         square(arena, tiled, zero),
     )
-    scratch = point, sizes, entry_places(arena, point, tiled, False), work
+    places = entry_places(arena, point, d, False)
+    scratch = _Scratch(zeros(arena, 1, 4, zero), zeros(arena, 1, d, zero), point, places, work)
     spare_rows, spare_results = zeros(arena, _WIDTH, d * d, 0.0), zeros(arena, 1, _WIDTH, 0.0)
     start, stop = first * _WIDTH, min(last * _WIDTH, out.size)
     while start < stop:
@@ -114,7 +131,7 @@ def _in_units(matrix: pair.Pair, u: Real, v: Real) -> pair.Pair:
 
 
 @subroutine
-def _of_pairs(density: _Density, points: Grid, scratch: Any, out: Grid) -> np.uint64:
+def _of_pairs(density: _Density, points: Grid, scratch: _Scratch, out: Grid) -> np.uint64:
     """Fill `out` from whole groups of points. The result is nonzero if any gave NaN."""
     as_written()
     factor, faults = pair.load(density.factor), np.uint64(0)
@@ -122,7 +139,7 @@ def _of_pairs(density: _Density, points: Grid, scratch: Any, out: Grid) -> np.ui
     scale = pair.gram(factor) if density.inverse else (top, factor[1] * factor[2], bottom)
     for group in range(out.size):
         for line in range(4):
-            prefetch(points, 4 * (LANES * group + _PAIRS_AHEAD) + line * LANES)
+            prefetch(points, 4 * (LANES * group + _ROWS_AHEAD // 2) + line * LANES)
         a, b, mirrored, c = load_across_rows(points, LANES * group, 0)
         gap, other, log_det = absolute(b - mirrored), scale, zero_lanes(LANES)
         is_symmetric = is_plain = (gap <= 0.0) & (at_most(a, c) > 1e-40) & (a + c < 1e40)
@@ -142,41 +159,80 @@ def _of_pairs(density: _Density, points: Grid, scratch: Any, out: Grid) -> np.ui
     return faults
 
 
-@subroutine
-def _of_matrices(density: _Density, points: Grid, scratch: Any, out: Grid) -> np.uint64:
+def _of_groups(density: _Density, points: Grid, scratch: _Scratch, out: Grid) -> np.uint64:
+    """As `_of_pairs`. Most points are symmetric to the bit, which needs no square roots to see."""
     as_written()
-    point, sizes, places, (identity, root, inverse_root, product) = scratch
-    d, faults = sizes.size, np.uint64(0)
+    faults, found = np.uint64(0), scratch.found
     for group in range(out.size):
-        load_matrices(points, lanes_in(out) * group, d, places, point)
-        cholesky(point, d, root)
-        if density.inverse:
-            solve(root, identity, d, inverse_root)
-            multiply(density.factor, inverse_root, d, product)
-        else:
-            multiply(root, density.factor, d, product)
-        log_det = trace = spread_like(0.0, root[0])
-        for i in range(d):
-            log_det += 2.0 * log(root[i, i])
-            trace += row_norm_squared(product, i, d)
-        is_symmetric = _is_symmetric(point, density.tolerance, sizes)
-        faults |= false_lanes(is_symmetric)
-        out[group] = _combine(density.terms, log_det, trace, root[d - 1, d - 1], is_symmetric)
+        _measure(density, points, lanes_in(out) * group, scratch)
+        is_symmetric = found[_GAPS] <= 0.0
+        if false_lanes(is_symmetric):
+            load_matrices(points, lanes_in(out) * group, scratch.sizes.size, scratch.places, scratch.point)
+            is_symmetric = (found[_GAPS] < np.inf) & _is_near_transpose(
+                scratch.point, density.tolerance, scratch.sizes
+            )
+            faults |= false_lanes(is_symmetric)
+        out[group] = _combine(density.terms, found[_LOG_DET], found[_TRACE], found[_LAST_PIVOT], is_symmetric)
     return faults
 
 
 @inline
-def _is_symmetric(matrix: Grid, tolerance: float, sizes: Grid) -> Mask:
-    """And finite. Most matrices are symmetric to the bit, which needs no square roots to see."""
-    gaps = spread_like(0.0, matrix[0])
-    for i in range(sizes.size):
-        for j in range(i + 1):
-            gaps += absolute(matrix[i, j] - matrix[j, i])
-    if not false_lanes(gaps <= 0.0):
-        return gaps <= 0.0
-    symmetric = gaps < np.inf
+def _is_near_transpose(matrix: Grid, tolerance: float, sizes: Grid) -> Mask:
+    is_near = matrix[0] <= np.inf
     for i in range(sizes.size):
         sizes[i] = sqrt(tolerance * absolute(matrix[i, i]))
+        for j in range(i):
+            is_near &= absolute(matrix[i, j] - matrix[j, i]) <= sizes[i] * sizes[j]
+    return is_near
+
+
+def _measure_small(d: int, density: Traced, points: Traced, row: Traced, scratch: Traced) -> None:
+    entries: dict[tuple[int, int], Traced] = {}
+    for start in range(0, d * d, 4):
+        k = min(start, d * d - 4)  # the last step overlaps the one before
+        entries |= {
+            divmod(k + step, d): x for step, x in enumerate(unpack(call(load_across_rows, points, row, k)))
+        }
+    for line in range(d * d):
+        call(prefetch, points, (row + _ROWS_AHEAD // d) * (d * d) + line * LANES)
+    gaps = (call(absolute, entries[i, j] - entries[j, i]) for i, j in unrolled.upper(d))
+    scratch.found[_GAPS] = functools.reduce(operator.add, gaps)
+    root, factor = (
+        unrolled.cholesky({place: entries[place] for place in unrolled.upper(d)}),
+        unrolled.load(density.factor, d),
+    )
+    product = either(
+        density.inverse, lambda: unrolled.divide(factor, root), lambda: unrolled.multiply(root, factor)
+    )
+    # The product of two pivots is always in range, so they can share a logarithm.
+    twos = (root[i, i] * root[i + 1, i + 1] if i + 1 < d else root[i, i] for i in range(0, d, 2))
+    scratch.found[_LOG_DET] = functools.reduce(operator.add, (call(log, x) for x in twos)) * 2.0
+    scratch.found[_TRACE] = functools.reduce(
+        operator.add, (unrolled.row_norm_squared(product, i, d) for i in range(d))
+    )
+    scratch.found[_LAST_PIVOT] = root[d - 1, d - 1]
+
+
+@glue
+def _measure_matrices(density: _Density, points: Grid, row: int, scratch: _Scratch) -> None:
+    d, point, (identity, root, inverse_root, product) = scratch.sizes.size, scratch.point, scratch.work
+    load_matrices(points, row, d, scratch.places, point)
+    cholesky(point, d, root)
+    if density.inverse:
+        solve(root, identity, d, inverse_root)
+        multiply(density.factor, inverse_root, d, product)
+    else:
+        multiply(root, density.factor, d, product)
+    log_det = trace = gaps = spread_like(0.0, root[0])
+    for i in range(d):
+        log_det += 2.0 * log(root[i, i])
+        trace += row_norm_squared(product, i, d)
         for j in range(i + 1):
-            symmetric &= absolute(matrix[i, j] - matrix[j, i]) <= sizes[i] * sizes[j]
-    return symmetric
+            gaps += absolute(point[i, j] - point[j, i])
+    found = scratch.found
+    found[_LOG_DET], found[_TRACE], found[_LAST_PIVOT], found[_GAPS] = (
+        log_det,
+        trace,
+        root[d - 1, d - 1],
+        gaps,
+    )

@@ -36,8 +36,7 @@ class Traced:
 
     def __getattr__(self, field: str) -> "Traced":
         """Of a named tuple."""
-        index = self._kind.fields.index(field)
-        return self._like(self._kind[index], self._builder.extract_value(self._value, index))
+        return unpack(self)[self._kind.fields.index(field)]
 
     def __getitem__(self, index: Any) -> "Traced":
         return call(operator.getitem, self, index)
@@ -80,6 +79,14 @@ def call(function: Any, *arguments: Any) -> Traced:
         context.cast(builder, x._value, x._kind, k) for x, k in zip(operands, signature.args, strict=True)
     ]
     return model._like(signature.return_type, emit(builder, values))
+
+
+def unpack(values: Traced) -> list[Traced]:
+    """The items of a tuple."""
+    return [
+        values._like(*item)
+        for item in zip(values._kind, cgutils.unpack_tuple(values._builder, values._value), strict=True)
+    ]
 
 
 def either(condition: Traced, chosen: Callable[[], Any], otherwise: Callable[[], Any]) -> dict[Any, Traced]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
-from .simd import fma
+from .simd import fma, sqrt
 from .tracing import Traced, call
 
 LARGEST_UNROLLED = 11  # beyond this the code is slow to compile, and tiles are nearly as fast
@@ -33,6 +33,22 @@ def solve(left: Triangle, right: Triangle) -> Triangle:
     reciprocals, x = {i: 1.0 / left[i, j] for i, j in left if i == j}, dict(right)
     for i, j in sorted(x, key=lambda place: (place[1], -place[0])):  # up each column
         x[i, j] = dot(((-left[i, k], x[k, j]) for k in range(j, i, -1)), x[i, j]) * reciprocals[i]
+    return x
+
+
+def divide(left: Triangle, right: Triangle) -> Triangle:
+    """left @ inverse(right)."""
+    reciprocals, x = {i: 1.0 / right[i, j] for i, j in right if i == j}, dict(left)
+    for i, j in x:
+        x[i, j] = dot(((-x[i, k], right[k, j]) for k in range(i, j)), x[i, j]) * reciprocals[j]
+    return x
+
+
+def cholesky(matrix: Triangle) -> Triangle:
+    x = dict(matrix)
+    for i, j in x:
+        rest = dot(((-x[k, i], x[k, j]) for k in range(i)), x[i, j])
+        x[i, j] = call(sqrt, rest) if i == j else rest * (1.0 / x[i, i])
     return x
 
 

@@ -1,9 +1,6 @@
 """Integration on a product grid, refined until it resolves the density."""
 
-import inspect
 import math
-import traceback
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -11,6 +8,7 @@ from functools import reduce
 
 import numpy as np
 
+from .._warnings import warn_caller
 from ._axes import ORDER, Axis, FixedAxis, PanelAxis, moments
 from ._density import LogDensity
 from ._peaks import unresolved_peaks
@@ -173,10 +171,4 @@ def _judge(result: Quadrature, exhausted: bool, name: str) -> None:
         message = f"the grid could not be refined further and may misplace {error:.2%} of the mass"
     else:
         return
-    warnings.warn(message, CoarseGridWarning, stacklevel=_caller_level())
-
-
-def _caller_level() -> int:
-    """The stack level of the first frame outside this package."""
-    frames = enumerate(traceback.walk_stack(inspect.currentframe()))
-    return next(level for level, (frame, _) in frames if frame.f_globals.get("__package__") != __package__)
+    warn_caller(message, CoarseGridWarning)

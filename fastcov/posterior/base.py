@@ -1,14 +1,8 @@
 """The interface that every posterior shares."""
 
 import abc
-import itertools
 import math
-import os
-import sys
-import traceback
-import warnings
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +11,7 @@ from .. import _checks as checks
 from .._linalg import standardise
 from .._runtime.memory import allocate
 from .._runtime.seeds import Seed, generator
+from .._warnings import warn_caller
 from .export import arviz_data
 from .quantities import Of, Quantity, quantity_named
 from .summary import Section, Summary
@@ -206,7 +201,7 @@ class Posterior(abc.ABC):
 
     def _warn_of_problems(self) -> None:
         for problem in self.problems:
-            warnings.warn(problem, UnreliableRunWarning, stacklevel=_first_frame_outside())
+            warn_caller(problem, UnreliableRunWarning)
 
     def _notes(self) -> list[str]:
         return []
@@ -270,10 +265,3 @@ def average(func: Callable[[np.ndarray], Any], vectorized: bool, blocks: Iterabl
         total = total + np.einsum("m,m...", weights, values.reshape(draws.shape[:-2] + values.shape[1:]))
         total_weight += weights.sum()
     return checks.plain(total / total_weight)
-
-
-def _first_frame_outside() -> int:
-    """The `stacklevel` that blames the caller of the library for a warning issued by our caller."""
-    package = f"{Path(__file__).parents[1]}{os.sep}"
-    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
-    return 1 + sum(1 for _ in itertools.takewhile(lambda f: f.f_code.co_filename.startswith(package), frames))
