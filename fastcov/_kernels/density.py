@@ -1,7 +1,6 @@
 """Wishart and inverse-Wishart log densities of many matrices."""
 
 import functools
-import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,7 +88,7 @@ def _log_densities(
     arena, zero = new_arena(), zero_lanes(_WIDTH)
     d, rows, results = factors.shape[1], grid_of(points), grid_of(out)
     density = _Density(zeros(arena, 1, 2, zero), square(arena, d, zero), inverse, tolerance)
-    point, tiled = square(arena, d, zero), d if d == 1 or d > unrolled.LARGEST_UNROLLED else 0
+    point, tiled = square(arena, d, zero), unrolled.tiled_size(d)
     work = (
         square(arena, tiled, zero),
         square(arena, tiled, zero),
@@ -162,15 +161,13 @@ def _of_pairs(density: _Density, points: Grid, scratch: _Scratch, out: Grid) -> 
 def _of_groups(density: _Density, points: Grid, scratch: _Scratch, out: Grid) -> np.uint64:
     """As `_of_pairs`. Most points are symmetric to the bit, which needs no square roots to see."""
     as_written()
-    faults, found = np.uint64(0), scratch.found
+    faults, (found, sizes, point, places, _) = np.uint64(0), scratch
     for group in range(out.size):
         _measure(density, points, lanes_in(out) * group, scratch)
         is_symmetric = found[_GAPS] <= 0.0
         if false_lanes(is_symmetric):
-            load_matrices(points, lanes_in(out) * group, scratch.sizes.size, scratch.places, scratch.point)
-            is_symmetric = (found[_GAPS] < np.inf) & _is_near_transpose(
-                scratch.point, density.tolerance, scratch.sizes
-            )
+            load_matrices(points, lanes_in(out) * group, sizes.size, places, point)
+            is_symmetric = (found[_GAPS] < np.inf) & _is_near_transpose(point, density.tolerance, sizes)
             faults |= false_lanes(is_symmetric)
         out[group] = _combine(density.terms, found[_LOG_DET], found[_TRACE], found[_LAST_PIVOT], is_symmetric)
     return faults
@@ -187,30 +184,23 @@ def _is_near_transpose(matrix: Grid, tolerance: float, sizes: Grid) -> Mask:
 
 
 def _measure_small(d: int, density: Traced, points: Traced, row: Traced, scratch: Traced) -> None:
-    entries: dict[tuple[int, int], Traced] = {}
+    flat: list[Traced] = []
     for start in range(0, d * d, 4):
         k = min(start, d * d - 4)  # the last step overlaps the one before
-        entries |= {
-            divmod(k + step, d): x for step, x in enumerate(unpack(call(load_across_rows, points, row, k)))
-        }
+        flat[k:] = unpack(call(load_across_rows, points, row, k))
     for line in range(d * d):
         call(prefetch, points, (row + _ROWS_AHEAD // d) * (d * d) + line * LANES)
-    gaps = (call(absolute, entries[i, j] - entries[j, i]) for i, j in unrolled.upper(d))
-    scratch.found[_GAPS] = functools.reduce(operator.add, gaps)
-    root, factor = (
-        unrolled.cholesky({place: entries[place] for place in unrolled.upper(d)}),
-        unrolled.load(density.factor, d),
-    )
+    found, point = scratch.found, {(i, j): flat[i * d + j] for i, j in unrolled.upper(d)}
+    found[_GAPS] = unrolled.total(call(absolute, point[i, j] - flat[j * d + i]) for i, j in point)
+    root, factor = unrolled.cholesky(point), unrolled.load(density.factor, d)
     product = either(
         density.inverse, lambda: unrolled.divide(factor, root), lambda: unrolled.multiply(root, factor)
     )
     # The product of two pivots is always in range, so they can share a logarithm.
     twos = (root[i, i] * root[i + 1, i + 1] if i + 1 < d else root[i, i] for i in range(0, d, 2))
-    scratch.found[_LOG_DET] = functools.reduce(operator.add, (call(log, x) for x in twos)) * 2.0
-    scratch.found[_TRACE] = functools.reduce(
-        operator.add, (unrolled.row_norm_squared(product, i, d) for i in range(d))
-    )
-    scratch.found[_LAST_PIVOT] = root[d - 1, d - 1]
+    found[_LOG_DET] = unrolled.total(call(log, x) for x in twos) * 2.0
+    found[_TRACE] = unrolled.total(unrolled.row_norm_squared(product, i, d) for i in range(d))
+    found[_LAST_PIVOT] = root[d - 1, d - 1]
 
 
 @glue
@@ -229,10 +219,5 @@ def _measure_matrices(density: _Density, points: Grid, row: int, scratch: _Scrat
         trace += row_norm_squared(product, i, d)
         for j in range(i + 1):
             gaps += absolute(point[i, j] - point[j, i])
-    found = scratch.found
-    found[_LOG_DET], found[_TRACE], found[_LAST_PIVOT], found[_GAPS] = (
-        log_det,
-        trace,
-        root[d - 1, d - 1],
-        gaps,
-    )
+    scratch.found[_LOG_DET], scratch.found[_TRACE] = log_det, trace
+    scratch.found[_LAST_PIVOT], scratch.found[_GAPS] = root[d - 1, d - 1], gaps

@@ -1,10 +1,9 @@
 """The lanes that a vector loop could not decide, noted as it goes and visited when it has ended.
 
-A branch inside the loop would be mispredicted only after the vectors ahead of it were done, at three times
-the cost.
+A branch inside the loop would often be mispredicted, and would have to wait for the vectors before it.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -17,7 +16,7 @@ from .simd import LANES, lowest_set_bit
 
 VECTORS_IN_STRETCH = 128  # a byte for each, read in words of eight
 
-Doubts = Any
+Doubts: TypeAlias = Any
 _WORDS = ir.VectorType(ir.IntType(64), VECTORS_IN_STRETCH // 8)
 _POINTER = types.CPointer(types.uint64)
 

@@ -71,7 +71,7 @@ def _fill_blocks(
     d, dfs, scales, rows = factors.shape[1], grid_of(df), grid_of(factors), grid_of(out)
     noise = new_noise(arena, groups, d, d, zero)
     scale, lane_df = square(arena, d, zero), zeros(arena, 1, 1, zero)
-    tiled = d if d == 1 or d > unrolled.LARGEST_UNROLLED else 0
+    tiled = unrolled.tiled_size(d)
     work = square(arena, tiled, zero), square(arena, tiled, zero), square(arena, tiled, zero)
     places = entry_places(arena, scale, tiled, symmetric)
     last_group = zeros(arena, _WIDTH if _WIDTH > 1 else 0, d * d, 0.0)

@@ -1,14 +1,23 @@
 """The algebra of `triangular` for small matrices, traced into straight-line code that works in registers."""
 
+import functools
+import operator
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
+from .compilation import inline
 from .simd import fma, sqrt
 from .tracing import Traced, call
 
 LARGEST_UNROLLED = 11  # beyond this the code is slow to compile, and tiles are nearly as fast
 
 Triangle: TypeAlias = dict[tuple[int, int], Traced]  # the upper entries, row by row
+
+
+@inline
+def tiled_size(d: int) -> int:
+    """Of the matrices that a kernel needs in memory: none, where its algebra is in registers."""
+    return 0 if 1 < d <= LARGEST_UNROLLED else d
 
 
 def upper(d: int) -> list[tuple[int, int]]:
@@ -19,10 +28,14 @@ def load(matrix: Traced, d: int) -> Triangle:
     return {place: matrix[place] for place in upper(d)}
 
 
-def dot(pairs: Iterable[tuple[Traced, Traced]], total: Any = None) -> Traced:
+def total(terms: Iterable[Traced]) -> Traced:
+    return functools.reduce(operator.add, terms)
+
+
+def dot(pairs: Iterable[tuple[Traced, Traced]], result: Any = None) -> Traced:
     for a, b in pairs:
-        total = a * b if total is None else call(fma, a, b, total)
-    return total
+        result = a * b if result is None else call(fma, a, b, result)
+    return result
 
 
 def multiply(left: Triangle, right: Triangle) -> Triangle:

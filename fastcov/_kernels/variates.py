@@ -9,6 +9,7 @@ from .elementary import exp, log
 from .memory import Arena, Grid, part, seen_as, zeros
 from .simd import (
     LANES,
+    Bits,
     Mask,
     Real,
     at_most,
@@ -93,6 +94,12 @@ def set_chi_df(table: Grid, place: int, df: Real) -> None:
     constants[_ANY_POWER, 0] += constants[_POWER, place]
 
 
+@inline
+def _ceiling(bits: Bits) -> Real:
+    """A uniform, rounded up to the low 16 bits. That nearly always decides, so four vectors share a word."""
+    return from_bits(bits & _COARSE_BITS | _COARSE_BASE) - (2.0**36 - _COARSE_STEP)
+
+
 @subroutine
 def _settle(state: State, doubtful: Grid, count: int, out: Grid) -> State:
     """The whole method, for so many candidates that were gathered side by side. `out` holds floats."""
@@ -125,11 +132,8 @@ def normals_to_chis(state: State, table: Grid, out: Grid) -> State:
     bits, count = state[0], 0
     for start in range(0, table.columns, VECTORS_IN_STRETCH):
         for i in range(start, min(start + VECTORS_IN_STRETCH, table.columns)):
-            # A uniform that is rounded up to 16 bits nearly always decides, so four vectors share a word.
             state, bits = (state, bits >> np.uint64(16)) if i & 3 else next_bits(state)
-            table[_CEILING, i] = ceiling = from_bits(bits & _COARSE_BITS | _COARSE_BASE) - (
-                2.0**36 - _COARSE_STEP
-            )
+            table[_CEILING, i] = ceiling = _ceiling(bits)
             normal, spread = out[i], table[_SPREAD, i]
             is_plain = surely_accepts(normal, ceiling, spread)
             out[i] = where(is_plain, chi_candidate(normal, table[_CENTRE, i], spread), normal)

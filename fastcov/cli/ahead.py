@@ -40,7 +40,7 @@ def calls() -> Iterator[tuple[str, Callable[..., Any]]]:
             f"importance, d = {d}",
             functools.partial(fc.importance, rows, prior, draws=size, proposal=proposal, rng=0),
         )
-        if d not in _DIMENSIONS:  # only draws have a kernel for each small d
+        if d not in _DIMENSIONS:  # only those above have a kernel for each small d
             continue
         yield f"closed forms, d = {d}", functools.partial(_closed_forms, rows, prior)
         for chains in 4, 16:  # a few chains have a kernel of their own
