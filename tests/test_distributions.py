@@ -233,6 +233,14 @@ def test_the_density_of_a_pair_in_any_units(family, units):
     assert scaled.logpdf(np.full((2, 2), 0.1 * units[0] ** 2)) == -np.inf
 
 
+def test_the_density_of_a_strongly_correlated_pair_keeps_its_digits(family):
+    shear = np.array([[1, 0], [2.0**13, 1]])  # it keeps volumes, and these entries exact
+    points = np.round(family(1e4, P).rvs(100, rng=0) / family(1e4, P).mean()[0, 0] * 2**12)
+    scale = np.round(P * 2**12 / family(1e4, P).mean()[0, 0] * 2**10) / 2**10
+    sheared = family(1e4, shear @ scale @ shear.T).logpdf(shear @ points @ shear.T)
+    assert_allclose(sheared, family(1e4, scale).logpdf(points), atol=1e-5)
+
+
 @pytest.mark.parametrize("d", [2, 5, 65])
 def test_logpdf_outside_the_support(family, d):
     distribution, good = family(d + 2, random_scale(d)), random_scale(d, 1)

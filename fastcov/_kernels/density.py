@@ -56,7 +56,7 @@ class _Scratch(NamedTuple):
 
 def density_kernel(d: int) -> BlockKernel:
     """A block is one group of matrices."""
-    if 2 < d <= unrolled.LARGEST_UNROLLED:
+    if d > 2 and unrolled.is_small(d):
         return _kernel(LANES, traced(_measure_small, d))
     return _kernel(group_width(d), None if d == 2 else _measure_matrices)
 
@@ -124,37 +124,34 @@ def _combine(terms: Grid, log_det: Real, trace: Real, last_pivot: Real, is_symme
     return where(is_symmetric, where((last_pivot > 0.0) & (value > -np.inf), value, -np.inf), np.nan)
 
 
-@inline
-def _in_units(matrix: pair.Pair, u: Real, v: Real) -> pair.Pair:
-    return matrix[0] * u * u, matrix[1] * u * v, matrix[2] * v * v
-
-
 @subroutine
 def _of_pairs(density: _Density, points: Grid, scratch: _Scratch, out: Grid) -> np.uint64:
-    """Fill `out` from whole groups of points. The result is nonzero if any gave NaN."""
+    """Fill `out` from whole groups of points. The result is nonzero if any gave NaN.
+
+    X is diag(a, pivot)^(1/2) times the unit triangle of `slope`, so most points need no square root.
+    """
     as_written()
-    factor, faults = pair.load(density.factor), np.uint64(0)
-    top, bottom = pair.row_norms_squared(factor)
-    scale = pair.gram(factor) if density.inverse else (top, factor[1] * factor[2], bottom)
+    (top, corner, bottom), faults = pair.load(density.factor), np.uint64(0)
     for group in range(out.size):
         for line in range(4):
             prefetch(points, 4 * (LANES * group + _ROWS_AHEAD // 2) + line * LANES)
         a, b, mirrored, c = load_across_rows(points, LANES * group, 0)
-        gap, other, log_det = absolute(b - mirrored), scale, zero_lanes(LANES)
-        is_symmetric = is_plain = (gap <= 0.0) & (at_most(a, c) > 1e-40) & (a + c < 1e40)
-        if false_lanes(is_plain):  # change units, so that the determinant stays in range
-            u, v = where(is_plain, 1.0, sqrt(absolute(a))), where(is_plain, 1.0, sqrt(absolute(c)))
-            is_symmetric = (gap <= density.tolerance * u * v) & (u + v < np.inf)
+        slope, gap = b / a, absolute(b - mirrored)
+        pivot = fma(-b, slope, c)
+        det, power, is_symmetric = a * pivot, zero_lanes(LANES) + 1.0, gap <= 0.0
+        is_in_range = (det > 1e-300) & (det < 1e300)
+        if false_lanes(is_symmetric & is_in_range):
+            first, last = sqrt(absolute(a)), sqrt(absolute(c))
+            is_symmetric = (gap <= density.tolerance * first * last) & (first + last < np.inf)
             faults |= false_lanes(is_symmetric)
-            log_det, u, v = 2.0 * log(u * v), 1.0 / u, 1.0 / v
-            a, b, c = _in_units((a, b, c), u, v)
-            other = _in_units(scale, u, v) if density.inverse else _in_units(scale, 1.0 / u, 1.0 / v)
-        det = a * c - b * b  # not fused, so that it is zero for a singular matrix
+            det, power = where(is_in_range, det, first * sqrt(pivot)), where(is_in_range, 1.0, 2.0)
         if density.inverse:
-            trace = fma(other[0], c, fma(-2.0 * other[1], b, other[2] * a)) / det
+            rest, weight = fma(-slope, top, corner), 1.0 / pivot
+            trace = fma(rest * weight, rest, fma(bottom * bottom, weight, top * top / a))
         else:
-            trace = fma(other[0], a, fma(2.0 * other[1], b, other[2] * c))
-        out[group] = _combine(density.terms, log_det + log(det), trace, at_most(det, a), is_symmetric)
+            rest = fma(slope, bottom, corner)
+            trace = fma(rest * a, rest, fma(bottom * pivot, bottom, top * a * top))
+        out[group] = _combine(density.terms, power * log(det), trace, at_most(pivot, a), is_symmetric)
     return faults
 
 

@@ -39,7 +39,7 @@ def draw_blocks(d: int) -> Blocks:
 
 
 def draw_kernel(d: int) -> BlockKernel:
-    if 2 < d <= unrolled.LARGEST_UNROLLED:
+    if d > 2 and unrolled.is_small(d):
         return _kernel(LANES, traced(_write_small, d))
     return _kernel(group_width(d), _write_pairs if d == 2 else _write_matrices)
 

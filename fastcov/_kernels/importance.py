@@ -69,8 +69,7 @@ def importance_blocks(d: int) -> Blocks:
 
 
 def importance_kernel(d: int) -> BlockKernel:
-    is_small = 1 < d <= unrolled.LARGEST_UNROLLED
-    return _kernel(group_width(d), traced(_weigh_small, d) if is_small else _weigh_matrices)
+    return _kernel(group_width(d), traced(_weigh_small, d) if unrolled.is_small(d) else _weigh_matrices)
 
 
 @functools.cache

@@ -5,6 +5,8 @@ import operator
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
+from numba.extending import register_jitable
+
 from .compilation import inline
 from .simd import fma, sqrt
 from .tracing import Traced, call
@@ -14,10 +16,16 @@ LARGEST_UNROLLED = 11  # beyond this the code is slow to compile, and tiles are 
 Triangle: TypeAlias = dict[tuple[int, int], Traced]  # the upper entries, row by row
 
 
+@register_jitable
+def is_small(d: int) -> bool:
+    """Whether the algebra is done in registers, here or by `pair`."""
+    return 1 < d <= LARGEST_UNROLLED
+
+
 @inline
 def tiled_size(d: int) -> int:
-    """Of the matrices that a kernel needs in memory: none, where its algebra is in registers."""
-    return 0 if 1 < d <= LARGEST_UNROLLED else d
+    """Of the matrices that a kernel needs in memory."""
+    return 0 if is_small(d) else d
 
 
 def upper(d: int) -> list[tuple[int, int]]:

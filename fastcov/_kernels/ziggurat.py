@@ -48,7 +48,7 @@ def _candidate(bits: np.uint64) -> tuple[np.intp, float]:
 
 
 @subroutine
-def _settle(state: State, bits: np.uint64) -> float:
+def _at_the_edge(state: State, bits: np.uint64) -> float:
     """One normal, from a scalar stream and the bits of a point that is not plainly under the curve."""
     as_written()
     heights, (layer, x) = _heights(), _candidate(bits)
@@ -89,7 +89,7 @@ def fill_normal(state: State, out: Grid) -> State:
         while words:
             words, k = next_doubt(doubts, words, start)
             state, spare = branch_off(state)
-            floats[k] = _settle(spare, to_bits(floats[k]))
+            floats[k] = _at_the_edge(spare, to_bits(floats[k]))
     return state
 
 

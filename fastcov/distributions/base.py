@@ -193,6 +193,7 @@ class MatrixDistribution(abc.ABC):
         Returns
         -------
         ndarray, shape (*size, *batch_shape, d, d)
+            From 32 MB on it is a view of an aligned buffer, so it cannot be resized in place.
         """
         threads, member = thread_count(workers), self._draw_plan.member
         if out is None:

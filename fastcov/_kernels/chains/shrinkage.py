@@ -151,7 +151,7 @@ def _log_density(chains: Chains, position: Grid, gradient: Grid, wants_value: bo
         explained = row_norm_squared(inverse_root, i, d)  # becomes (M^-1 A)_ii
         for j in range(rank):
             explained = fma(solved[i, j], loadings[i, j], explained)
-        excess = 1.0 + 1.0 / (cut_squared * chains.vectors[i] * chains.vectors[i])  # 1 + (s / cut)^2
+        excess = 1.0 + 1.0 / (cut_squared * chains.vectors[0, i] * chains.vectors[0, i])  # 1 + (s / cut)^2
         gradient[1 + i] = df - jacobian - (df + n) * explained - cut_power * (1.0 - 1.0 / excess)
         trace += 1.0 - explained
         log_det_scale += 2.0 * log(root[i, i])
@@ -193,6 +193,7 @@ def _turn(state: State, chains: Chains, j: int, k: int) -> State:
     """A Metropolis rotation of columns j and k of B, in which each tau follows its column's length.
 
     B B' and each |z| stay, so the data have no say. Trajectories are far too short for these directions.
+    The scalings must be those of the position.
     """
     as_written()
     d, position, rank = chains.d, chains.position, chains.numbers.size - _FIRST_CENTRE
@@ -245,7 +246,7 @@ def factor(state: State, chains: Chains) -> State:
     _fill_scale(chains, chains.position, df)
     state = inverse_wishart_factor(state, chains, df + chains.n)
     for j in range(chains.d):
-        unit = sqrt(df) / chains.vectors[j]
+        unit = sqrt(df) / chains.vectors[0, j]
         for i in range(j + 1):
             chains.work[0][i, j] *= unit
     return state
