@@ -1,6 +1,6 @@
 """Measure the coverage and the loss of fit(X), over dimensions, sample sizes and true covariances.
 
-    python scripts/calibrate_default_prior.py [tuned|held-out|held-out-sizes|hard] [EFFORT]
+    python scripts/calibrate_default_prior.py [tuned|pairs|held-out|held-out-sizes|hard] [EFFORT]
 
 A cell is one truth, d and n. It prints each cell's coverage of 95% intervals, and the Stein loss over that of
 Ledoit-Wolf on standardised columns; then the averages and the worst cells. The loss is that of the posterior
@@ -63,6 +63,14 @@ SUITES = {
             "one factor": factors(1, 1.5),
             "three factors": factors(3, 0.8),
             "blocks of 5": blocks(lambda d: 5, 0.6),
+        },
+    ),
+    "pairs": (
+        [2],
+        [1, 1.5, 2, 3, 5],
+        {
+            f"correlation {rho}": blocks(lambda d: 2, rho)
+            for rho in (0, 0.4, 0.7, 0.8, 0.86, 0.92, 0.97, 0.99)
         },
     ),
     "held-out-sizes": (

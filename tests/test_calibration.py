@@ -87,11 +87,16 @@ def test_gibbs(d):
     assert_calibrated(truths, data, map(pooled, fc.gibbs(data, prior, draws=100, thin=5, rng=rng).draws))
 
 
-def factor_shrinkage_draws(d, size, rng):
+def log_tau_centres(d, n):
+    columns = np.arange(min(8, d - 1))
+    return -0.5 - np.log(d) / 2 - columns / 4 + 2.2 / (n - 1) * (columns == 0)
+
+
+def factor_shrinkage_draws(d, n, size, rng):
     """From the prior as docs/default-prior.md states it, at s = 1."""
     share, rank = rng.uniform(0, 0.9, size), min(8, d - 1)
     df = d + 1 + 0.6 * d * d * share / (1 - share)
-    taus = rng.lognormal(-0.5 - np.log(d) / 2 - np.arange(rank) / 4, 1, (size, 1, rank))
+    taus = rng.lognormal(log_tau_centres(d, n), 1, (size, 1, rank))
     loadings = taus * rng.normal(size=(size, d, rank))
     return fc.InverseWishart(df, df[:, None, None] * (np.eye(d) + loadings @ loadings.mT)).rvs(rng=rng)
 
@@ -102,9 +107,17 @@ def test_the_default_prior(d, n, monkeypatch):
     """Without its cut-off the prior is flat in log s, and ranks are then uniform at any fixed s."""
     monkeypatch.setattr("fastcov.inference.shrinkage._CUT_POWER", 0.0)
     rng = np.random.default_rng(d)
-    truths = factor_shrinkage_draws(d, 600, rng)
+    truths = factor_shrinkage_draws(d, n, 600, rng)
     data = simulate(truths, n, rng)
     assert_calibrated(truths, data, map(pooled, run_chains(data, fc.FactorShrinkage(), rng, draws=40).draws))
+
+
+@pytest.mark.parametrize(("n", "rho"), [(2, 0.8), (2, 0.97), (3, 0.9)])
+def test_a_few_rows_leave_room_for_a_strong_correlation(n, rho):
+    rng = np.random.default_rng(n)
+    data = simulate(np.tile([[1, rho], [rho, 1]], (400, 1, 1)), n, rng)
+    low, high = run_chains(data, fc.FactorShrinkage(), rng, draws=100).interval(0.95, "correlation")
+    assert ((low < rho) & (rho < high))[:, 0, 1].mean() > 0.85
 
 
 def test_rotations_of_the_loadings_keep_their_prior_and_their_product(monkeypatch):
@@ -114,7 +127,7 @@ def test_rotations_of_the_loadings_keep_their_prior_and_their_product(monkeypatc
     likelihood = likelihood_of(rng.normal(size=(9, d)), False, prior)
     model = model_of(likelihood, prior, 8000, rng)
     log_s, log_taus, y = np.split(model.starts[:, 1:], [d, d + rank], axis=1)
-    centres, stretches = -0.5 - np.log(d) / 2 - np.arange(rank) / 4, np.exp(log_s * 8 / 18)[:, None]
+    centres, stretches = log_tau_centres(d, 9), np.exp(log_s * 8 / 18)[:, None]
     log_taus[...] = rng.normal(centres, size=log_taus.shape)
     y[...] = (rng.normal(size=(len(y), rank, d)) * stretches).reshape(y.shape)
 

@@ -26,15 +26,13 @@ def shrinkage_model(
     refuse_constant_columns(likelihood, method)
     require_proper_posterior(likelihood, d + 1, method)
     rank = min(prior.factors, d - 1)
-    centres = -0.5 - np.log(d) / 2 - np.arange(rank) / 4
-    cut = 1 + 14 / likelihood.fewest_rows().clip(1) ** 1.5
+    # A few rows say so little that the prior must itself reach large variances and strong correlations.
+    rows = likelihood.fewest_rows()
+    cut, lift = 1 + 14 / rows.clip(1) ** 1.5, 2.2 / rows.clip(1)
+    centres = -0.5 - np.log(d) / 2 - np.arange(rank) / 4 + lift[..., None] * (np.arange(rank) == 0)
     coupling = likelihood.n / (likelihood.n + 10)
-    numbers = np.stack(
-        np.broadcast_arrays(
-            _K0 * d * d, _LARGEST_SHARE, _LOG_TAU_SPREAD, cut, _CUT_POWER, coupling, *centres
-        ),
-        -1,
-    )
+    scalars = np.broadcast_arrays(_K0 * d * d, _LARGEST_SHARE, _LOG_TAU_SPREAD, cut, _CUT_POWER, coupling)
+    numbers = np.concatenate([np.stack(scalars, -1), centres], -1)
 
     n = likelihood.n[..., None]
     correlation = _without_rounding_noise(standardise(likelihood.scatter)[1])
@@ -42,7 +40,6 @@ def shrinkage_model(
     starts = centre[..., None, :] + spread[..., None, :] * rng.standard_normal(
         (*batch, chains, centre.shape[-1])
     )
-    rows = likelihood.fewest_rows()
     tails = Tails(rows + d + 1, np.where(rows < d, rows * (rows + 1) / 2, np.inf))
     constants = np.zeros((*batch, 4, d, d))
     steps, scatter = 16 if d < 16 else 36, correlation * n[..., None]
@@ -85,7 +82,7 @@ def _start(
     If the data are far thinner in some direction than that target allows, the chains would take very long to
     find out. They then start from the partial variances, which always fit.
     """
-    d, rank = correlation.shape[-1], log_taus.size
+    d, rank = correlation.shape[-1], log_taus.shape[-1]
     values, vectors = np.linalg.eigh(correlation)
     leading, bulk = values[..., : -rank - 1 : -1], values[..., [-rank - 1]].clip(0.5)
     strengths = np.where(leading > 1.5 * bulk, leading - bulk, 0)
