@@ -1,11 +1,12 @@
 """Wishart and inverse-Wishart log densities of many matrices."""
 
 import functools
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import pair, unrolled
+from . import unrolled
 from .bartlett import group_width
 from .blocks import BlockKernel
 from .compilation import as_written, bind, glue, inline, subroutine
@@ -30,8 +31,9 @@ from .triangular import cholesky, multiply, row_norm_squared, solve, square
 
 _ROWS_AHEAD = 512  # over d
 
-# What is found of a group. The gaps are those from the transpose, and not finite unless the entries are.
-_LOG_DET, _TRACE, _LAST_PIVOT, _GAPS = range(4)
+# What is found of a group: the determinant, or 0 if it has to come from the pivots; the trace; and the gaps
+# from the transpose, which are not finite unless the entries are.
+_DET, _TRACE, _GAPS = range(3)
 
 # Bound for each kernel by `density_kernel`.
 _WIDTH = LANES
@@ -48,7 +50,7 @@ class _Density(NamedTuple):
 
 class _Scratch(NamedTuple):
     found: Grid
-    sizes: Grid
+    pivots: Grid
     point: Grid
     places: Grid
     work: tuple[Grid, Grid, Grid, Grid]
@@ -56,15 +58,12 @@ class _Scratch(NamedTuple):
 
 def density_kernel(d: int) -> BlockKernel:
     """A block is one group of matrices."""
-    if d > 2 and unrolled.is_small(d):
-        return _kernel(LANES, traced(_measure_small, d))
-    return _kernel(group_width(d), None if d == 2 else _measure_matrices)
+    return _kernel(group_width(d), traced(_measure_small, d) if unrolled.is_small(d) else _measure_matrices)
 
 
 @functools.cache
 def _kernel(width: int, measure: Any) -> BlockKernel:
-    evaluate = subroutine(bind(_of_groups, _measure=measure)) if measure else _of_pairs
-    return BlockKernel(_log_densities, _WIDTH=width, _evaluate=evaluate)
+    return BlockKernel(_log_densities, _WIDTH=width, _evaluate=subroutine(bind(_of_groups, _measure=measure)))
 
 
 def _log_densities(
@@ -96,7 +95,7 @@ def _log_densities(
         square(arena, tiled, zero),
     )
     places = entry_places(arena, point, d, False)
-    scratch = _Scratch(zeros(arena, 1, 4, zero), zeros(arena, 1, d, zero), point, places, work)
+    scratch = _Scratch(zeros(arena, 1, 3, zero), zeros(arena, 1, d, zero), point, places, work)
     spare_rows, spare_results = zeros(arena, _WIDTH, d * d, 0.0), zeros(arena, 1, _WIDTH, 0.0)
     start, stop = first * _WIDTH, min(last * _WIDTH, out.size)
     while start < stop:
@@ -118,55 +117,28 @@ def _log_densities(
     release(arena)
 
 
-@inline
-def _combine(terms: Grid, log_det: Real, trace: Real, last_pivot: Real, is_symmetric: Mask) -> Real:
-    value = fma(terms[1], log_det, fma(-0.5, trace, terms[0]))
-    return where(is_symmetric, where((last_pivot > 0.0) & (value > -np.inf), value, -np.inf), np.nan)
-
-
-@subroutine
-def _of_pairs(density: _Density, points: Grid, scratch: _Scratch, out: Grid) -> np.uint64:
+def _of_groups(density: _Density, points: Grid, scratch: _Scratch, out: Grid) -> np.uint64:
     """Fill `out` from whole groups of points. The result is nonzero if any gave NaN.
 
-    X is diag(a, pivot)^(1/2) times the unit triangle of `slope`, so most points need no square root.
+    Most points are symmetric to the bit and have a determinant in range, so they need no square root.
     """
     as_written()
-    (top, corner, bottom), faults = pair.load(density.factor), np.uint64(0)
-    for group in range(out.size):
-        for line in range(4):
-            prefetch(points, 4 * (LANES * group + _ROWS_AHEAD // 2) + line * LANES)
-        a, b, mirrored, c = load_across_rows(points, LANES * group, 0)
-        slope, gap = b / a, absolute(b - mirrored)
-        pivot = fma(-b, slope, c)
-        det, power, is_symmetric = a * pivot, zero_lanes(LANES) + 1.0, gap <= 0.0
-        is_in_range = (det > 1e-300) & (det < 1e300)
-        if false_lanes(is_symmetric & is_in_range):
-            first, last = sqrt(absolute(a)), sqrt(absolute(c))
-            is_symmetric = (gap <= density.tolerance * first * last) & (first + last < np.inf)
-            faults |= false_lanes(is_symmetric)
-            det, power = where(is_in_range, det, first * sqrt(pivot)), where(is_in_range, 1.0, 2.0)
-        if density.inverse:
-            rest, weight = fma(-slope, top, corner), 1.0 / pivot
-            trace = fma(rest * weight, rest, fma(bottom * bottom, weight, top * top / a))
-        else:
-            rest = fma(slope, bottom, corner)
-            trace = fma(rest * a, rest, fma(bottom * pivot, bottom, top * a * top))
-        out[group] = _combine(density.terms, power * log(det), trace, at_most(pivot, a), is_symmetric)
-    return faults
-
-
-def _of_groups(density: _Density, points: Grid, scratch: _Scratch, out: Grid) -> np.uint64:
-    """As `_of_pairs`. Most points are symmetric to the bit, which needs no square roots to see."""
-    as_written()
-    faults, (found, sizes, point, places, _) = np.uint64(0), scratch
+    faults, (found, pivots, point, places, _) = np.uint64(0), scratch
     for group in range(out.size):
         _measure(density, points, lanes_in(out) * group, scratch)
-        is_symmetric = found[_GAPS] <= 0.0
+        log_det, is_symmetric, is_definite = log(found[_DET]), found[_GAPS] <= 0.0, found[_DET] > 0.0
+        if false_lanes(is_definite):
+            of_roots, is_positive = spread_like(0.0, log_det), pivots[0] > 0.0
+            for i in range(pivots.size):
+                of_roots += log(sqrt(pivots[i]))
+                is_positive &= pivots[i] > 0.0
+            log_det, is_definite = where(is_definite, log_det, 2.0 * of_roots), is_positive
         if false_lanes(is_symmetric):
-            load_matrices(points, lanes_in(out) * group, sizes.size, places, point)
-            is_symmetric = (found[_GAPS] < np.inf) & _is_near_transpose(point, density.tolerance, sizes)
+            load_matrices(points, lanes_in(out) * group, pivots.size, places, point)
+            is_symmetric = (found[_GAPS] < np.inf) & _is_near_transpose(point, density.tolerance, pivots)
             faults |= false_lanes(is_symmetric)
-        out[group] = _combine(density.terms, found[_LOG_DET], found[_TRACE], found[_LAST_PIVOT], is_symmetric)
+        value = fma(density.terms[1], log_det, fma(-0.5, found[_TRACE], density.terms[0]))
+        out[group] = where(is_symmetric, where(is_definite & (value > -np.inf), value, -np.inf), np.nan)
     return faults
 
 
@@ -189,20 +161,31 @@ def _measure_small(d: int, density: Traced, points: Traced, row: Traced, scratch
         call(prefetch, points, (row + _ROWS_AHEAD // d) * (d * d) + line * LANES)
     found, point = scratch.found, {(i, j): flat[i * d + j] for i, j in unrolled.upper(d)}
     found[_GAPS] = unrolled.total(call(absolute, point[i, j] - flat[j * d + i]) for i, j in point)
-    root, factor = unrolled.cholesky(point), unrolled.load(density.factor, d)
-    product = either(
-        density.inverse, lambda: unrolled.divide(factor, root), lambda: unrolled.multiply(root, factor)
-    )
-    # The product of two pivots is always in range, so they can share a logarithm.
-    twos = (root[i, i] * root[i + 1, i + 1] if i + 1 < d else root[i, i] for i in range(0, d, 2))
-    found[_LOG_DET] = unrolled.total(call(log, x) for x in twos) * 2.0
-    found[_TRACE] = unrolled.total(unrolled.row_norm_squared(product, i, d) for i in range(d))
-    found[_LAST_PIVOT] = root[d - 1, d - 1]
+    (pivots, unit), factor = unrolled.unit_cholesky(point), unrolled.load(density.factor, d)
+
+    def trace(product: unrolled.Triangle, weights: list[Traced], axis: int) -> dict[int, Traced]:
+        return {0: unrolled.dot((x * weights[place[axis]], x) for place, x in product.items())}
+
+    found[_TRACE] = either(
+        density.inverse,
+        lambda: trace(unrolled.divide(factor, unit), [1.0 / pivot for pivot in pivots], 1),
+        lambda: trace(unrolled.multiply(unit, factor), pivots, 0),
+    )[0]
+    for i, pivot in enumerate(pivots):
+        scratch.pivots[i] = pivot
+    least = functools.reduce(functools.partial(call, at_most), pivots)
+    found[_DET] = call(_if_in_range, functools.reduce(operator.mul, pivots), least, unrolled.total(pivots))
+
+
+@inline
+def _if_in_range(det: Real, least_pivot: Real, sum_of_pivots: Real) -> Real:
+    """Within these bounds, no product of a small matrix's pivots can overflow or lose digits."""
+    return where((least_pivot > 1e-27) & (sum_of_pivots < 1e27), det, 0.0)
 
 
 @glue
 def _measure_matrices(density: _Density, points: Grid, row: int, scratch: _Scratch) -> None:
-    d, point, (identity, root, inverse_root, product) = scratch.sizes.size, scratch.point, scratch.work
+    d, point, (identity, root, inverse_root, product) = scratch.pivots.size, scratch.point, scratch.work
     load_matrices(points, row, d, scratch.places, point)
     cholesky(point, d, root)
     if density.inverse:
@@ -210,11 +193,10 @@ def _measure_matrices(density: _Density, points: Grid, row: int, scratch: _Scrat
         multiply(density.factor, inverse_root, d, product)
     else:
         multiply(root, density.factor, d, product)
-    log_det = trace = gaps = spread_like(0.0, root[0])
+    trace = gaps = zero = spread_like(0.0, root[0])
     for i in range(d):
-        log_det += 2.0 * log(root[i, i])
+        scratch.pivots[i] = root[i, i] * root[i, i]
         trace += row_norm_squared(product, i, d)
         for j in range(i + 1):
             gaps += absolute(point[i, j] - point[j, i])
-    scratch.found[_LOG_DET], scratch.found[_TRACE] = log_det, trace
-    scratch.found[_LAST_PIVOT], scratch.found[_GAPS] = root[d - 1, d - 1], gaps
+    scratch.found[_DET], scratch.found[_TRACE], scratch.found[_GAPS] = zero, trace, gaps

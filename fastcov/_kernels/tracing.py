@@ -53,6 +53,9 @@ class Traced:
     def __mul__(self, other: Any) -> "Traced":
         return call(operator.mul, self, other)
 
+    def __truediv__(self, other: Any) -> "Traced":
+        return call(operator.truediv, self, other)
+
     def __rtruediv__(self, other: Any) -> "Traced":
         return call(operator.truediv, other, self)
 

@@ -133,7 +133,7 @@ def add_gram(rows: Grid, count: int, d: int, out: Grid) -> None:
 
 
 # What `product` may assume about an operand.
-FULL, UPPER, FULL_TRANSPOSED, UPPER_TRANSPOSED = range(4)
+FULL, UPPER, MIRROR, FULL_TRANSPOSED, UPPER_TRANSPOSED = range(5)
 
 
 @subroutine
@@ -142,13 +142,14 @@ def product(
 ) -> None:
     """out = left @ right in full, of shape (rows, inner) times (inner, columns).
 
-    `kind` describes the left operand as it is stored, and whether to transpose it.
+    `kind` describes the left operand as it is stored, and whether to transpose it. If it is the MIRROR
+    image of the right one, only the upper triangle of the result is needed.
     """
     as_written()
     rows, inner, columns = shape
     step = STRIP // lanes_in(out)
     for j in range(0, columns, step):
-        for i in range(0, rows, _ROWS):
+        for i in range(0, min(j + step, rows) if kind == MIRROR else rows, _ROWS):
             stop = min(
                 i + _ROWS if kind == UPPER_TRANSPOSED else inner, j + step if is_upper else inner, inner
             )

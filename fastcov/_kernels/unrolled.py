@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from numba.extending import register_jitable
 
 from .compilation import inline
-from .simd import fma, sqrt
+from .simd import fma, spread_like
 from .tracing import Traced, call
 
 LARGEST_UNROLLED = 11  # beyond this the code is slow to compile, and tiles are nearly as fast
@@ -57,20 +57,24 @@ def solve(left: Triangle, right: Triangle) -> Triangle:
     return x
 
 
-def divide(left: Triangle, right: Triangle) -> Triangle:
-    """left @ inverse(right)."""
-    reciprocals, x = {i: 1.0 / right[i, j] for i, j in right if i == j}, dict(left)
+def divide(left: Triangle, unit: Triangle) -> Triangle:
+    """left @ inverse(unit), where `unit` has ones on its diagonal."""
+    x = dict(left)
     for i, j in x:
-        x[i, j] = dot(((-x[i, k], right[k, j]) for k in range(i, j)), x[i, j]) * reciprocals[j]
+        x[i, j] = dot(((-x[i, k], unit[k, j]) for k in range(i, j)), x[i, j])
     return x
 
 
-def cholesky(matrix: Triangle) -> Triangle:
-    x = dict(matrix)
-    for i, j in x:
-        rest = dot(((-x[k, i], x[k, j]) for k in range(i)), x[i, j])
-        x[i, j] = call(sqrt, rest) if i == j else rest * (1.0 / x[i, i])
-    return x
+def unit_cholesky(matrix: Triangle) -> tuple[list[Traced], Triangle]:
+    """The pivots and U, with ones on its diagonal, such that the matrix is U' diag(pivots) U."""
+    rest, unit = dict(matrix), dict(matrix)
+    for i, j in rest:
+        rest[i, j] = dot(((-rest[k, i], unit[k, j]) for k in range(i)), rest[i, j])
+        if i == j:
+            unit[i, j] = call(spread_like, 1.0, rest[i, i])
+        else:  # a row of several entries shares one reciprocal
+            unit[i, j] = rest[i, j] * (1.0 / rest[i, i]) if (i, i + 2) in rest else rest[i, j] / rest[i, i]
+    return [rest[i, j] for i, j in rest if i == j], unit
 
 
 def gram(factor: Triangle) -> Triangle:

@@ -105,8 +105,9 @@ class LKJ:
         if d not in self._forms:
             self._forms[d] = self._form(d)
         terms, squared_scales, constant = self._forms[d]
-        variances = diagonal(x) / squared_scales
-        variances[of_det == -np.inf] = 1.0
+        variances = np.divide(diagonal(x), squared_scales, order="F")  # NumPy is slow along a short axis
+        if (is_outside := of_det == -np.inf).any():
+            variances[is_outside] = 1.0
         with np.errstate(over="ignore"):
             return checks.plain(constant + of_det + terms.log_density(variances))
 

@@ -22,6 +22,7 @@ from ..simd import LANES, Real, at_least, at_most, fma, sqrt, where, zero_lanes
 from ..triangular import (
     FULL,
     FULL_TRANSPOSED,
+    MIRROR,
     UPPER,
     UPPER_TRANSPOSED,
     cholesky,
@@ -68,7 +69,7 @@ def _fill_scale(chains: Chains, position: Grid, df: Real) -> None:
             loadings[i, j] = chains.wide[j, i] = (
                 tau * position[1 + d + rank + j * d + i] * chains.vectors[1, i]
             )
-    product(loadings, FULL, chains.wide, False, (d, rank, d), chains.work[4])
+    product(loadings, MIRROR, chains.wide, False, (d, rank, d), chains.work[4])
     for i in range(d):
         weight = reciprocals[i] / df
         for j in range(i, d):
