@@ -100,7 +100,7 @@ def _by_kernel(rows: np.ndarray, centre: bool) -> Moments:
     *batch, n, d = rows.shape
     counts = np.diff([*range(0, n, rows_in_block(d)), n]).astype(float)
     means, matrices = np.zeros((*batch, counts.size, d)), np.empty((*batch, counts.size, d, d))
-    origin = rows[..., 0, :].copy() if centre else np.zeros((*batch, d))
+    origin = np.zeros((*batch, d))
     outputs = means.reshape(-1, d), matrices.reshape(-1, d, d)
     arguments = rows.reshape(-1, n, d), centre, origin.reshape(-1, d), *outputs
     cost = counts[0] * d * (1 + d / 64)

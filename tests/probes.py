@@ -46,9 +46,8 @@ def random_bits(start, count):
 def fill_variates(key, block, df, out):
     """Standard normals if df is 0, and else chi variates. The size is a multiple of 512."""
     arena, vectors = new_arena(), 64
-    state, table = bits.start_block(key, block), variates.chi_table(arena, vectors)
-    for i in range(vectors):
-        variates.set_chi_df(table, i, zero_lanes(LANES) + df)
+    state, table = bits.start_block(key, block), variates.chi_table(arena, 1)
+    variates.set_chi_df(table, 0, zero_lanes(LANES) + df)
     for start in range(0, out.size // LANES, vectors):
         batch = part(_vectors(out), start, 1, vectors)
         state = ziggurat.fill_normal(state, batch)

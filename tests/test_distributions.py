@@ -70,7 +70,7 @@ def test_two_thousand_columns(family):
 @pytest.mark.parametrize("d", [2, 3])
 def test_successive_draws_are_independent(d):
     scores = stats.norm.ppf(stats.chi2.cdf(fc.Wishart(4.5, np.eye(d)).rvs(200_000, rng=2)[:, 0, 0], 4.5))
-    for lag in 1, 8, 256, 672, 1024:
+    for lag in 1, 8, 128, 640, 1024, 2560, 4096:
         assert_mean(scores[lag:] * scores[:-lag], 0)
 
 
@@ -223,6 +223,22 @@ def test_logpdf_is_the_same_whatever_stands_beside_a_point(family, d):
     values = distribution.logpdf(points)
     assert_array_equal(values, [distribution.logpdf(x) for x in points])
     assert_allclose(values, [PEER[family].logpdf(x, d + 2, random_scale(d)) for x in points], rtol=1e-9)
+
+
+@pytest.mark.parametrize("d", [1, 2, 3, 12, 65])
+def test_logpdf_notices_one_bad_cell_among_many_points(family, d):
+    distribution = family(d + 9, random_scale(d))
+    points = distribution.rvs(301 if d < 20 else 19, rng=0)
+    values, last = distribution.logpdf(points), len(points) - 2
+    assert_allclose(values[::9], [PEER[family].logpdf(x, d + 9, random_scale(d)) for x in points[::9]])
+    for i, j in {(0, 0), (d - 1, d - 1), (0, d - 1), (d - 1, 0)}:
+        spoilt = points.copy()
+        spoilt[last, i, j] = np.nan
+        with pytest.raises(ValueError, match=rf"item {last}\) must be free of NaN"):
+            distribution.logpdf(spoilt)
+        for infinity in np.inf, -np.inf:
+            spoilt[last, i, j] = spoilt[last, j, i] = infinity
+            assert_array_equal(distribution.logpdf(spoilt), [*values[:last], -np.inf, values[-1]])
 
 
 @pytest.mark.parametrize("units", [(1e-150, 1e-150), (1e150, 1e150), (1e-150, 1e150), (1e19, 1e-19)])

@@ -19,7 +19,7 @@ from .pair import Pair
 from .simd import LANES, Real, zero_lanes
 from .tracing import Traced
 from .unrolled import Triangle, upper
-from .variates import chi_table, normals_to_chis, set_chi_df
+from .variates import ChiTable, chi_table, normals_to_chis, set_chi_df
 from .ziggurat import fill_normal
 
 _WIDEST_SIDE_BY_SIDE = 64  # beyond this d, the lanes hold neighbouring columns of one draw
@@ -38,12 +38,14 @@ class Blocks(NamedTuple):
     """How a key's draws are laid out. Each block has its own stream."""
 
     groups_in_round: int
+    groups_in_opening_round: int  # those of block 0, since a single draw has to pay for a whole round
     draws: int
 
 
-def blocks_of(d: int, columns_in_round: int, rounds: int) -> Blocks:
-    groups = max(1, columns_in_round // d)
-    return Blocks(groups, group_width(d) * groups * rounds)
+def blocks_of(d: int, columns_in_round: int, rounds: int, opening_share: int = 1) -> Blocks:
+    opening = max(1, columns_in_round // opening_share // d)
+    groups = opening * opening_share
+    return Blocks(groups, opening, group_width(d) * groups * rounds)
 
 
 class Noise(NamedTuple):
@@ -51,8 +53,9 @@ class Noise(NamedTuple):
 
     chi: Grid
     normals: Grid
-    table: Grid
+    table: ChiTable
     vectors: Grid  # the chis and then the normals
+    chi_vectors: int
 
 
 @inline
@@ -62,15 +65,19 @@ def _covering_vectors(elements: int, zero: Real) -> int:
 
 
 @subroutine
-def new_noise(arena: Arena, groups: int, d: int, chis: int, zero: Real) -> Noise:
-    """Room for `groups` Bartlett matrices, each with `chis` chi variates, of which d are its diagonal."""
+def new_noise(arena: Arena, groups: int, d: int, chis: int, share_df: bool, zero: Real) -> Noise:
+    """Room for `groups` Bartlett matrices, each with `chis` chi variates, of which d are its diagonal.
+
+    If they `share_df`, which needs groups of whole vectors, that of group 0 holds for all.
+    """
     as_written()
     above = d * (d - 1) // 2
     chi_vectors = _covering_vectors(groups * chis, zero)
     vectors = zeros(arena, 1, chi_vectors + _covering_vectors(groups * above, zero), zero_lanes(LANES))
     chi = part(seen_as(vectors, zero), 0, groups, chis)
     normals = part(seen_as(vectors, zero), chi_vectors * LANES // lanes_in(zero), groups, above)
-    return Noise(chi, normals, chi_table(arena, chi_vectors), vectors)
+    table = chi_table(arena, _covering_vectors(chis, zero) if share_df else chi_vectors)
+    return Noise(chi, normals, table, vectors, chi_vectors)
 
 
 @inline
@@ -87,7 +94,9 @@ def set_df(noise: Noise, group: int, d: int, df: Real, inverse: bool) -> None:
 
 @glue
 def draw_round(state: State, noise: Noise) -> State:
-    return normals_to_chis(fill_normal(state, noise.vectors), noise.table, noise.vectors)
+    return normals_to_chis(
+        fill_normal(state, noise.vectors), noise.table, part(noise.vectors, 0, 1, noise.chi_vectors)
+    )
 
 
 @inline

@@ -20,9 +20,13 @@ _TAKEN, _FINISHED = range(2)  # counts of pieces
 
 
 class BlockKernel:
-    """A serial kernel `function(first, last, *arguments)` over a range of blocks."""
+    """A serial kernel `function(first, last, *arguments)` over a range of blocks.
 
-    def __init__(self, function: Callable[..., Any], **bound: Any) -> None:
+    Threads take the blocks in multiples of `grain`, which should be worth the setting up of a workspace.
+    """
+
+    def __init__(self, function: Callable[..., Any], grain: int = 16, **bound: Any) -> None:
+        self.grain = grain
         self._function = function
         self._bound = bound
         self._threaded: Callable[..., None] | None = None
@@ -31,7 +35,7 @@ class BlockKernel:
     def serial(self) -> Any:
         return kernel(self._function, **self._bound)
 
-    def parallel(self, bounds: list[int], threads: int, arguments: tuple[Any, ...]) -> bool:
+    def parallel(self, bounds: np.ndarray, threads: int, arguments: tuple[Any, ...]) -> bool:
         """Each thread takes the next piece between two bounds, until none is left. False if one failed."""
         if self._threaded is None:
             kinds = numba.typeof(arguments)
@@ -39,7 +43,7 @@ class BlockKernel:
             address = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
             self._threaded = functools.partial(_driver(kinds), address)
         counts = np.zeros(2, np.intp)
-        self._threaded(np.array(bounds, np.intp), threads, counts, arguments)
+        self._threaded(bounds, threads, counts, arguments)
         return bool(counts[_FINISHED] == len(bounds) - 1)
 
 

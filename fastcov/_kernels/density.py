@@ -30,10 +30,11 @@ from .transfer import entry_places, load, load_matrices
 from .triangular import cholesky, multiply, row_norm_squared, solve, square
 
 _ROWS_AHEAD = 512  # over d
+_GROUPS_IN_STRETCH = 16  # their logarithms are taken together, since one long formula would wait on itself
 
-# What is found of a group: the determinant, or 0 if it has to come from the pivots; the trace; and the gaps
-# from the transpose, which are not finite unless the entries are.
-_DET, _TRACE, _GAPS = range(3)
+# What is found of a group: the determinant, or 0 if it has to come from the pivots; the trace; a number
+# that is 0 if the matrix equals its transpose; and the d pivots.
+_DET, _TRACE, _SKEW, _PIVOTS = range(4)
 
 # Bound for each kernel by `density_kernel`.
 _WIDTH = LANES
@@ -50,7 +51,7 @@ class _Density(NamedTuple):
 
 class _Scratch(NamedTuple):
     found: Grid
-    pivots: Grid
+    dets: Grid
     point: Grid
     places: Grid
     work: tuple[Grid, Grid, Grid, Grid]
@@ -94,8 +95,8 @@ def _log_densities(
         square(arena, tiled, zero),
         square(arena, tiled, zero),
     )
-    places = entry_places(arena, point, d, False)
-    scratch = _Scratch(zeros(arena, 1, 3, zero), zeros(arena, 1, d, zero), point, places, work)
+    found, dets = zeros(arena, 1, _PIVOTS + d, zero), zeros(arena, 1, _GROUPS_IN_STRETCH, zero)
+    scratch = _Scratch(found, dets, point, entry_places(arena, point, d, False), work)
     spare_rows, spare_results = zeros(arena, _WIDTH, d * d, 0.0), zeros(arena, 1, _WIDTH, 0.0)
     start, stop = first * _WIDTH, min(last * _WIDTH, out.size)
     while start < stop:
@@ -123,44 +124,64 @@ def _of_groups(density: _Density, points: Grid, scratch: _Scratch, out: Grid) ->
     Most points are symmetric to the bit and have a determinant in range, so they need no square root.
     """
     as_written()
-    faults, (found, pivots, point, places, _) = np.uint64(0), scratch
-    for group in range(out.size):
-        _measure(density, points, lanes_in(out) * group, scratch)
-        log_det, is_symmetric, is_definite = log(found[_DET]), found[_GAPS] <= 0.0, found[_DET] > 0.0
-        if false_lanes(is_definite):
-            of_roots, is_positive = spread_like(0.0, log_det), pivots[0] > 0.0
-            for i in range(pivots.size):
-                of_roots += log(sqrt(pivots[i]))
-                is_positive &= pivots[i] > 0.0
-            log_det, is_definite = where(is_definite, log_det, 2.0 * of_roots), is_positive
-        if false_lanes(is_symmetric):
-            load_matrices(points, lanes_in(out) * group, pivots.size, places, point)
-            is_symmetric = (found[_GAPS] < np.inf) & _is_near_transpose(point, density.tolerance, pivots)
-            faults |= false_lanes(is_symmetric)
-        value = fma(density.terms[1], log_det, fma(-0.5, found[_TRACE], density.terms[0]))
-        out[group] = where(is_symmetric, where(is_definite & (value > -np.inf), value, -np.inf), np.nan)
+    faults, found, dets = np.uint64(0), scratch.found, scratch.dets
+    for start in range(0, out.size, dets.size):
+        stop = min(start + dets.size, out.size)
+        for group in range(start, stop):
+            _measure(density, points, lanes_in(out) * group, scratch)
+            value = fma(-0.5, found[_TRACE], density.terms[0])
+            if false_lanes((found[_DET] > 0.0) & (found[_SKEW] <= 0.0) & (value > -np.inf)):
+                value = _mend(density, points, lanes_in(out) * group, scratch, value)
+                faults |= false_lanes(value <= np.inf)
+            dets[group - start], out[group] = found[_DET], value
+        for group in range(start, stop):
+            out[group] = fma(density.terms[1], log(dets[group - start]), out[group])
     return faults
 
 
+@subroutine
+def _mend(density: _Density, points: Grid, row: int, scratch: _Scratch, value: Real) -> Real:
+    """Lanes that have no determinant get their whole value, and a determinant of 1. Bad points get NaN."""
+    as_written()
+    found, _, point, places, _ = scratch
+    pivots = part(found, _PIVOTS, 1, found.size - _PIVOTS)
+    has_det, is_definite = found[_DET] > 0.0, pivots[0] > 0.0
+    if false_lanes(has_det):
+        of_roots = spread_like(0.0, value)  # the root of a subnormal pivot is a normal number
+        for i in range(pivots.size):
+            of_roots += log(sqrt(pivots[i]))
+            is_definite &= (pivots[i] > 0.0) & (pivots[i] < np.inf)
+        value = where(has_det, value, fma(density.terms[1], 2.0 * of_roots, value))
+        found[_DET] = where(has_det, found[_DET], 1.0)
+    value = where(is_definite & (value > -np.inf), value, -np.inf)
+    if false_lanes(is_definite & (found[_SKEW] <= 0.0)):
+        load_matrices(points, row, pivots.size, places, point)
+        value = where(_is_finite_and_symmetric(point, density.tolerance, pivots), value, np.nan)
+    return value
+
+
 @inline
-def _is_near_transpose(matrix: Grid, tolerance: float, sizes: Grid) -> Mask:
-    is_near = matrix[0] <= np.inf
+def _is_finite_and_symmetric(matrix: Grid, tolerance: float, sizes: Grid) -> Mask:
+    as_written()
+    is_valid = matrix[0] < np.inf
     for i in range(sizes.size):
         sizes[i] = sqrt(tolerance * absolute(matrix[i, i]))
+        is_valid &= sizes[i] < np.inf
         for j in range(i):
-            is_near &= absolute(matrix[i, j] - matrix[j, i]) <= sizes[i] * sizes[j]
-    return is_near
+            is_valid &= absolute(matrix[i, j] - matrix[j, i]) <= sizes[i] * sizes[j]
+    return is_valid
 
 
 def _measure_small(d: int, density: Traced, points: Traced, row: Traced, scratch: Traced) -> None:
     flat: list[Traced] = []
+    rows = call(part, points, row * (d * d), LANES, d * d)  # whose stride is known at compile time
     for start in range(0, d * d, 4):
         k = min(start, d * d - 4)  # the last step overlaps the one before
-        flat[k:] = unpack(call(load_across_rows, points, row, k))
+        flat[k:] = unpack(call(load_across_rows, rows, 0, k))
     for line in range(d * d):
-        call(prefetch, points, (row + _ROWS_AHEAD // d) * (d * d) + line * LANES)
+        call(prefetch, rows, _ROWS_AHEAD // d * d * d + line * LANES)
     found, point = scratch.found, {(i, j): flat[i * d + j] for i, j in unrolled.upper(d)}
-    found[_GAPS] = unrolled.total(call(absolute, point[i, j] - flat[j * d + i]) for i, j in point)
+    found[_SKEW] = unrolled.total(call(absolute, point[i, j] - flat[j * d + i]) for i, j in point if i < j)
     (pivots, unit), factor = unrolled.unit_cholesky(point), unrolled.load(density.factor, d)
 
     def trace(product: unrolled.Triangle, weights: list[Traced], axis: int) -> dict[int, Traced]:
@@ -172,7 +193,7 @@ def _measure_small(d: int, density: Traced, points: Traced, row: Traced, scratch
         lambda: trace(unrolled.multiply(unit, factor), pivots, 0),
     )[0]
     for i, pivot in enumerate(pivots):
-        scratch.pivots[i] = pivot
+        found[_PIVOTS + i] = pivot
     least = functools.reduce(functools.partial(call, at_most), pivots)
     found[_DET] = call(_if_in_range, functools.reduce(operator.mul, pivots), least, unrolled.total(pivots))
 
@@ -185,7 +206,11 @@ def _if_in_range(det: Real, least_pivot: Real, sum_of_pivots: Real) -> Real:
 
 @glue
 def _measure_matrices(density: _Density, points: Grid, row: int, scratch: _Scratch) -> None:
-    d, point, (identity, root, inverse_root, product) = scratch.pivots.size, scratch.point, scratch.work
+    d, point, (identity, root, inverse_root, product) = (
+        scratch.found.size - _PIVOTS,
+        scratch.point,
+        scratch.work,
+    )
     load_matrices(points, row, d, scratch.places, point)
     cholesky(point, d, root)
     if density.inverse:
@@ -193,10 +218,10 @@ def _measure_matrices(density: _Density, points: Grid, row: int, scratch: _Scrat
         multiply(density.factor, inverse_root, d, product)
     else:
         multiply(root, density.factor, d, product)
-    trace = gaps = zero = spread_like(0.0, root[0])
+    trace = skew = zero = spread_like(0.0, root[0])
     for i in range(d):
-        scratch.pivots[i] = root[i, i] * root[i, i]
+        scratch.found[_PIVOTS + i] = root[i, i] * root[i, i]
         trace += row_norm_squared(product, i, d)
-        for j in range(i + 1):
-            gaps += absolute(point[i, j] - point[j, i])
-    scratch.found[_DET], scratch.found[_TRACE], scratch.found[_GAPS] = zero, trace, gaps
+        for j in range(i):
+            skew += absolute(point[i, j] - point[j, i])
+    scratch.found[_DET], scratch.found[_TRACE], scratch.found[_SKEW] = zero, trace, skew

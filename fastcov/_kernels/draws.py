@@ -1,7 +1,7 @@
 """Wishart and inverse-Wishart draws, written to an array."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,15 +27,26 @@ from .tracing import Traced, call, either, traced
 from .transfer import entry_places, load, store_matrices
 from .triangular import gram, multiply, solve, square
 
-_ROWS_AHEAD = 256  # a round, so that the output arrives while its random numbers are made
+_COLUMNS_AHEAD = 40  # how far the output is fetched before it is written
 
 # Bound for each kernel by `draw_kernel`.
 _WIDTH = LANES
 _write_group: Any = None
 
 
+class _Recipe(NamedTuple):
+    """What turns a Bartlett matrix into a result."""
+
+    scale: Grid
+    inverse: bool
+    symmetric: bool
+    work: tuple[Grid, Grid, Grid]
+    places: Grid
+
+
 def draw_blocks(d: int) -> Blocks:
-    return blocks_of(d, 64, 4) if d <= 6 else blocks_of(d, 40, 6 if d <= 16 else 1)
+    """At d = 2, a grain of these blocks fills one huge page, so two threads seldom clear the same one."""
+    return blocks_of(d, 256, 4, 8) if d <= 6 else blocks_of(d, 40, 6 if d <= 16 else 1)
 
 
 def draw_kernel(d: int) -> BlockKernel:
@@ -54,6 +65,7 @@ def _fill_blocks(
     last: int,
     key: Key,
     groups: int,
+    opening_groups: int,
     block_size: int,
     skipped: int,
     df: np.ndarray,
@@ -69,81 +81,68 @@ def _fill_blocks(
     as_written()
     arena, zero = new_arena(), zero_lanes(_WIDTH)
     d, dfs, scales, rows = factors.shape[1], grid_of(df), grid_of(factors), grid_of(out)
-    noise = new_noise(arena, groups, d, d, zero)
     scale, lane_df = square(arena, d, zero), zeros(arena, 1, 1, zero)
     tiled = unrolled.tiled_size(d)
     work = square(arena, tiled, zero), square(arena, tiled, zero), square(arena, tiled, zero)
-    places = entry_places(arena, scale, tiled, symmetric)
+    recipe = _Recipe(scale, inverse, symmetric, work, entry_places(arena, scale, tiled, symmetric))
     last_group = zeros(arena, _WIDTH if _WIDTH > 1 else 0, d * d, 0.0)
     load(scales, 0, 1, d, scale)
     for block in range(first, last):
+        if block == first or (block == 1 and groups != opening_groups):
+            noise = new_noise(arena, groups if block else opening_groups, d, d, dfs.rows == 1, zero)
+            set_df(noise, 0, d, zero + dfs[0], inverse)
         state = start_block(key, block)
         stop = min((block + 1) * block_size, skipped + rows.rows)
-        for start in range(block * block_size, stop, groups * _WIDTH):
-            if dfs.rows > 1 or start == first * block_size:
-                for group in range(groups):
-                    load(dfs, start + group * _WIDTH, 1, 1, lane_df)
-                    set_df(noise, group, d, lane_df[0], inverse)
+        for start in range(block * block_size, stop, noise.chi.rows * _WIDTH):
+            for group in range(noise.chi.rows if dfs.rows > 1 else 0):
+                load(dfs, start + group * _WIDTH, 1, 1, lane_df)
+                set_df(noise, group, d, lane_df[0], inverse)
             state = draw_round(state, noise)
-            for group in range(min(groups, (stop - start + _WIDTH - 1) // _WIDTH)):
-                draw = start + group * _WIDTH
+            draw, end = start, min(start + noise.chi.rows * _WIDTH, stop)
+            while draw < end:
                 if scales.rows > 1:
                     load(scales, draw, 1, d, scale)
-                row = draw - skipped
-                is_whole = row + _WIDTH <= rows.rows
-                target = part(rows, row * d * d, _WIDTH, d * d) if is_whole else last_group
-                _write_group(noise, group, scale, inverse, symmetric, work, places, target)
-                if not is_whole:
-                    copy(last_group, 0, (rows.rows - row) * d * d, rows, row * d * d)
+                count = min(end - draw, _WIDTH if scales.rows > 1 else end) // _WIDTH * _WIDTH
+                target = part(rows, (draw - skipped) * d * d, count, d * d) if count else last_group
+                for row in range(0, target.rows, _WIDTH):
+                    _write_group(
+                        noise,
+                        (draw - start + row) // _WIDTH,
+                        recipe,
+                        part(target, row * d * d, _WIDTH, d * d),
+                    )
+                if not count:
+                    copy(last_group, 0, (end - draw) * d * d, rows, (draw - skipped) * d * d)
+                draw += target.rows
     release(arena)
 
 
 @inline
-def _write_pairs(
-    noise: Noise,
-    group: int,
-    scale: Grid,
-    inverse: bool,
-    symmetric: bool,
-    work: tuple[Grid, ...],
-    places: Grid,
-    out: Grid,
-) -> None:
-    bartlett = bartlett_pair(noise, group)
-    x = pair.solve(bartlett, pair.load(scale)) if inverse else pair.multiply(bartlett, pair.load(scale))
-    if symmetric:
+def _write_pairs(noise: Noise, group: int, recipe: _Recipe, out: Grid) -> None:
+    factors = bartlett_pair(noise, group), pair.load(recipe.scale)
+    x = pair.solve(factors[0], factors[1]) if recipe.inverse else pair.multiply(factors[0], factors[1])
+    if recipe.symmetric:
         x = pair.gram(x)
     for line in range(4):
-        prefetch(out, 4 * _ROWS_AHEAD + line * LANES)
-    store_across_rows(out, 0, 0, (x[0], x[1] if symmetric else zero_lanes(LANES), x[1], x[2]))
+        prefetch(out, (_COLUMNS_AHEAD // 2 * 4 + line) * LANES)
+    store_across_rows(
+        part(out, 0, LANES, 4), 0, 0, (x[0], x[1] if recipe.symmetric else zero_lanes(LANES), x[1], x[2])
+    )
 
 
-def _write_small(
-    d: int, noise: Traced, group: Traced, scale: Traced, inverse: Traced, symmetric: Traced, *rest: Traced
-) -> None:
-    out, everywhere = rest[-1], list(np.ndindex(d, d))
+def _write_small(d: int, noise: Traced, group: Traced, recipe: Traced, out: Traced) -> None:
     for line in range(d * d):
-        call(prefetch, out, (draw_blocks(d).groups_in_round * d * d + line) * LANES)
-    factors = bartlett_triangle(noise, group, d), unrolled.load(scale, d)
-    factor = either(inverse, lambda: unrolled.solve(*factors), lambda: unrolled.multiply(*factors))
-    x = either(symmetric, lambda: unrolled.gram(factor), lambda: factor)
-    above = either(symmetric, lambda: x, lambda: dict.fromkeys(x, call(spread_like, 0.0, x[0, 0])))
-    call(store_across_rows, out, 0, 0, tuple(above[i, j] if i < j else x[j, i] for i, j in everywhere))
+        call(prefetch, out, (_COLUMNS_AHEAD // d * d * d + line) * LANES)
+    factors = bartlett_triangle(noise, group, d), unrolled.load(recipe.scale, d)
+    factor = either(recipe.inverse, lambda: unrolled.solve(*factors), lambda: unrolled.multiply(*factors))
+    x = either(recipe.symmetric, lambda: unrolled.gram(factor), lambda: factor)
+    above = either(recipe.symmetric, lambda: x, lambda: dict.fromkeys(x, call(spread_like, 0.0, x[0, 0])))
+    call(store_across_rows, out, 0, 0, tuple(above[i, j] if i < j else x[j, i] for i, j in np.ndindex(d, d)))
 
 
 @glue
-def _write_matrices(
-    noise: Noise,
-    group: int,
-    scale: Grid,
-    inverse: bool,
-    symmetric: bool,
-    work: tuple[Grid, ...],
-    places: Grid,
-    out: Grid,
-) -> None:
-    d = noise.chi.columns
-    bartlett, factor, product = work
+def _write_matrices(noise: Noise, group: int, recipe: _Recipe, out: Grid) -> None:
+    d, (scale, inverse, symmetric, (bartlett, factor, product), places) = noise.chi.columns, recipe
     bartlett_matrix(noise, group, d, bartlett)
     if inverse:
         solve(bartlett, scale, d, factor)

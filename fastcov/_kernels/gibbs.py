@@ -83,7 +83,7 @@ def _run_chains(
     arena, zero = new_arena(), zero_lanes(_WIDTH)
     total, kept, d, _ = draws.shape
     repeats = total // scatters.shape[0]
-    noise = new_noise(arena, segment_size, d, 2 * d, zero)
+    noise = new_noise(arena, segment_size, d, 2 * d, False, zero)
     state_and_sum = zeros(arena, 1, 2 * d, zero)
     traced, sums = part(state_and_sum, 0, 1, trace.shape[1]), part(state_and_sum, d, 1, d)
     chains = _Chains(

@@ -64,7 +64,6 @@ class _Weighed(NamedTuple):
 
 
 def importance_blocks(d: int) -> Blocks:
-    """Rounds are longer than those of plain draws, where one draw has to pay for a whole round."""
     return blocks_of(d, 256, 8) if d <= 16 else blocks_of(d, 64, 32)
 
 
@@ -75,7 +74,7 @@ def importance_kernel(d: int) -> BlockKernel:
 @functools.cache
 def _kernel(width: int, weigh_group: Any) -> BlockKernel:
     weigh_round = subroutine(bind(_weigh_groups, _weigh_group=weigh_group))
-    return BlockKernel(_weigh_blocks, _WIDTH=width, _weigh_round=weigh_round)
+    return BlockKernel(_weigh_blocks, grain=2, _WIDTH=width, _weigh_round=weigh_round)
 
 
 def _weigh_blocks(
@@ -102,9 +101,8 @@ def _weigh_blocks(
     as_written()
     arena, zero = new_arena(), zero_lanes(_WIDTH)
     d, block_size, stack = offsets.size, tails.shape[1], grid_of(matrices)
-    noise = new_noise(arena, groups, d, d, zero)
-    for group in range(groups):
-        set_df(noise, group, d, zero + df, True)
+    noise = new_noise(arena, groups, d, d, True, zero)
+    set_df(noise, 0, d, zero + df, True)
     problem = _Problem(
         df_gap,
         power,

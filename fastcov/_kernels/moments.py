@@ -8,7 +8,7 @@ from numba.extending import register_jitable
 
 from .blocks import BlockKernel
 from .compilation import as_written, inline, subroutine
-from .memory import Arena, Grid, grid_of, new_arena, part, release, seen_as, zeros
+from .memory import Arena, Grid, copy, grid_of, new_arena, part, release, seen_as, zeros
 from .simd import LANES, fma, lane_numbers, lane_sum, to_real, where, zero_lanes
 from .triangular import add_gram, square
 
@@ -45,7 +45,8 @@ def _block_moments(
 ) -> None:
     """Each data set (k, n, d) is cut into blocks of rows, which fill means (k b, d) and matrices (k b, d, d).
 
-    The means are measured from origins (k, d). Unless `centre`, they are zero.
+    The means are measured from a set's first row, which goes to origins (k, d). Both must start as zeros,
+    and stay so unless `centre`.
     """
     as_written()
     arena, (_, n, d) = new_arena(), data.shape
@@ -55,6 +56,10 @@ def _block_moments(
     for block in range(first, last):
         rows = part(grid_of(data), (item * n + start) * d, min(size, n - start), d)
         origin, mean = part(grid_of(origins), item * d, 1, d), part(grid_of(means), block * d, 1, d)
+        if centre:
+            if start == 0:
+                copy(rows, 0, d, origin, 0)
+            origin = part(grid_of(data), item * n * d, 1, d)
         _moments(rows, origin, centre, work, mean, part(grid_of(matrices), block * d * d, d, d))
         item, start = (item, start + size) if start + size < n else (item + 1, 0)
     release(arena)

@@ -1,5 +1,7 @@
 """Chi variates. One with df degrees of freedom is sqrt(2 Gamma(df / 2))."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .bits import State, next_bits, next_uniform
@@ -72,24 +74,32 @@ def boost(chi: Real, uniform: Real, power: Real) -> Real:
     return chi * exp(power * log(uniform))
 
 
-# The rows of a chi table: each variate's constants and its uniform's ceiling, and the sum of the powers.
-_CENTRE, _SPREAD, _CEILING, _POWER, _ANY_POWER = range(5)
-_NORMAL, _PLACE = _POWER, _ANY_POWER  # the last two rows in a table of doubtful candidates
+class ChiTable(NamedTuple):
+    """The constants of `normals_to_chis`, a vector for each vector of variates and counted cyclically."""
+
+    constants: Grid
+    scratch: Grid
+
+
+# The rows of the constants. The last one starts with the sum of the powers.
+_CENTRE, _SPREAD, _POWER, _ANY_POWER = range(4)
+# The vectors of the scratch: doubtful candidates side by side, then the bits of a stretch's uniforms.
+_ITS_CENTRE, _ITS_SPREAD, _CEILING, _NORMAL, _PLACE, _BITS = range(6)
 
 
 @subroutine
-def chi_table(arena: Arena, vectors: int) -> Grid:
-    """The workspace of `normals_to_chis`, to be set by `set_chi_df`. Its lower half is scratch."""
+def chi_table(arena: Arena, vectors: int) -> ChiTable:
+    """To be set by `set_chi_df`."""
     as_written()
-    table = zeros(arena, 2 * (_ANY_POWER + 1), vectors, zero_lanes(LANES))
+    constants = zeros(arena, _ANY_POWER + 1, vectors, zero_lanes(LANES))
     for i in range(vectors):
-        table[_CENTRE, i] = zero_lanes(LANES) + 1.0  # spare places accept at once
-    return table
+        constants[_CENTRE, i] = zero_lanes(LANES) + 1.0  # spare places accept at once
+    return ChiTable(constants, zeros(arena, _BITS + VECTORS_IN_STRETCH // 4, 1, zero_lanes(LANES)))
 
 
 @inline
-def set_chi_df(table: Grid, place: int, df: Real) -> None:
-    constants = seen_as(table, df)
+def set_chi_df(table: ChiTable, place: int, df: Real) -> None:
+    constants = seen_as(table.constants, df)
     constants[_CENTRE, place], constants[_SPREAD, place], constants[_POWER, place] = chi_constants(df)
     constants[_ANY_POWER, 0] += constants[_POWER, place]
 
@@ -102,54 +112,60 @@ def _ceiling(bits: Bits) -> Real:
 
 @subroutine
 def _settle(state: State, doubtful: Grid, count: int, out: Grid) -> State:
-    """The whole method, for so many candidates that were gathered side by side. `out` holds floats."""
+    """The whole method, for the candidates in so many lanes. `out` holds floats."""
     as_written()
-    for i in range((count + LANES - 1) // LANES):
-        normal, centre, spread = doubtful[_NORMAL, i], doubtful[_CENTRE, i], doubtful[_SPREAD, i]
-        fresh = part(doubtful, _NORMAL * doubtful.columns + i, 1, 1)
-        state, uniform = next_uniform(state)
-        uniform = fma(uniform, _COARSE_STEP, doubtful[_CEILING, i] - _COARSE_STEP)
-        is_done = to_real(lane_numbers()) >= float(count - LANES * i)
-        while True:
-            is_done |= surely_accepts(normal, uniform, spread) | accepts(normal, uniform, centre, spread)
-            if not false_lanes(is_done):
-                break
-            state, uniform = next_uniform(fill_normal(state, fresh))
-            normal = where(is_done, normal, fresh[0])
-        fresh[0] = chi_candidate(normal, centre, spread)
-    floats = seen_as(doubtful, 0.0)
-    for k in range(count):
-        out[to_bits(floats[_PLACE, k])] = floats[_NORMAL, k]
+    normal, centre, spread = doubtful[_NORMAL], doubtful[_ITS_CENTRE], doubtful[_ITS_SPREAD]
+    state, uniform = next_uniform(state)
+    uniform = fma(uniform, _COARSE_STEP, _ceiling(to_bits(doubtful[_CEILING])) - _COARSE_STEP)
+    is_done = to_real(lane_numbers()) >= float(count)
+    while True:
+        is_done |= surely_accepts(normal, uniform, spread) | accepts(normal, uniform, centre, spread)
+        if not false_lanes(is_done):
+            break
+        state, uniform = next_uniform(fill_normal(state, part(doubtful, _NORMAL, 1, 1)))
+        normal = where(is_done, normal, doubtful[_NORMAL])
+    doubtful[_NORMAL], floats = chi_candidate(normal, centre, spread), seen_as(doubtful, 0.0)
+    for lane in range(count):
+        out[to_bits(floats[_PLACE, lane])] = floats[_NORMAL, lane]
     return state
 
 
 @subroutine
-def normals_to_chis(state: State, table: Grid, out: Grid) -> State:
-    """Turn the first normals into the chi variates that `table` describes: the plain cases, then the rest."""
+def normals_to_chis(state: State, table: ChiTable, out: Grid) -> State:
+    """Turn normals into the chi variates that `table` describes: the plain cases, then the rest."""
     as_written()
-    doubtful, doubts = part(table, table.size // 2, table.rows // 2, table.columns), no_doubts()
-    constants, floats, gathered = seen_as(table, 0.0), seen_as(out, 0.0), seen_as(doubtful, 0.0)
-    bits, count = state[0], 0
-    for start in range(0, table.columns, VECTORS_IN_STRETCH):
-        for i in range(start, min(start + VECTORS_IN_STRETCH, table.columns)):
-            state, bits = (state, bits >> np.uint64(16)) if i & 3 else next_bits(state)
-            table[_CEILING, i] = ceiling = _ceiling(bits)
-            normal, spread = out[i], table[_SPREAD, i]
-            is_plain = surely_accepts(normal, ceiling, spread)
-            out[i] = where(is_plain, chi_candidate(normal, table[_CENTRE, i], spread), normal)
-            doubt_unless(doubts, i - start, is_plain)
+    (vectors, scratch), doubts = table, no_doubts()
+    constants, floats, gathered = seen_as(vectors, 0.0), seen_as(out, 0.0), seen_as(scratch, 0.0)
+    bits, count, j = state[0], 0, 0
+    for start in range(0, out.size, VECTORS_IN_STRETCH):
+        for i in range(min(VECTORS_IN_STRETCH, out.size - start)):
+            if i & 3:
+                bits = bits >> np.uint64(16)
+            else:
+                state, bits = next_bits(state)
+                scratch[_BITS + (i >> 2)] = from_bits(bits)
+            normal, spread = out[start + i], vectors[_SPREAD, j]
+            is_plain = surely_accepts(normal, _ceiling(bits), spread)
+            out[start + i] = where(is_plain, chi_candidate(normal, vectors[_CENTRE, j], spread), normal)
+            doubt_unless(doubts, i, is_plain)
+            j = j + 1 if j + 1 < vectors.columns else 0
         words = words_in_doubt(doubts)
         while words:
             words, k = next_doubt(doubts, words, start)
-            gathered[_CENTRE, count], gathered[_SPREAD, count] = constants[_CENTRE, k], constants[_SPREAD, k]
-            gathered[_CEILING, count] = constants[_CEILING, k]
+            (i, lane), place = divmod(k - LANES * start, LANES), np.uint64(k) % np.uint64(constants.columns)
+            gathered[_ITS_CENTRE, count] = constants[_CENTRE, place]
+            gathered[_ITS_SPREAD, count] = constants[_SPREAD, place]
+            gathered[_CEILING, count] = from_bits(to_bits(gathered[_BITS + (i >> 2), lane]) >> 16 * (i & 3))
             gathered[_NORMAL, count], gathered[_PLACE, count] = floats[k], from_bits(k)
             count += 1
+            if count == LANES:
+                state, count = _settle(state, scratch, count, floats), 0
     if count:
-        state = _settle(state, doubtful, count, floats)
-    if false_lanes(table[_ANY_POWER, 0] <= 0.0):
-        for i in range(table.columns):
-            if false_lanes(table[_POWER, i] <= 0.0):
+        state = _settle(state, scratch, count, floats)
+    if false_lanes(vectors[_ANY_POWER, 0] <= 0.0):
+        for i in range(out.size):
+            power = vectors[_POWER, i % vectors.columns]
+            if false_lanes(power <= 0.0):
                 state, uniform = next_uniform(state)
-                out[i] = boost(out[i], uniform, table[_POWER, i])
+                out[i] = boost(out[i], uniform, power)
     return state

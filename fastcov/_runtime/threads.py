@@ -5,6 +5,7 @@ threads use it at once. So only the main thread of an original process uses the 
 Elsewhere the same blocks run on a pool of Python threads, with the same results.
 """
 
+import functools
 import multiprocessing
 import numbers
 import os
@@ -14,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numba
+import numpy as np
 
 from .._kernels.bartlett import group_width, nanoseconds_per_draw
 from .._kernels.blocks import BlockKernel
@@ -21,6 +23,7 @@ from .progress import Progress
 
 _NANOSECONDS_WORTH_A_THREAD = 5e4
 _NANOSECONDS_IN_BATCH = 3e7  # Ctrl-C waits for the kernel to return
+_NANOSECONDS_TO_MAP_A_BYTE = 0.5
 
 _is_forked = False
 
@@ -46,24 +49,15 @@ def thread_count(workers: int | None) -> int:
 
 
 def run_blocks(
-    kernel: BlockKernel,
-    blocks: range,
-    arguments: tuple[Any, ...],
-    threads: int,
-    nanoseconds: float,
-    worth_a_workspace: int = 24,
+    kernel: BlockKernel, blocks: range, arguments: tuple[Any, ...], threads: int, nanoseconds: float
 ) -> None:
-    """Run the blocks, each of about so many nanoseconds, in one go.
-
-    Each piece that a thread takes sets up a workspace, so it has at least `worth_a_workspace` blocks.
-    """
+    """Run the blocks, each of about so many nanoseconds, in one go."""
     parts = min(threads, len(blocks), int(len(blocks) * nanoseconds / _NANOSECONDS_WORTH_A_THREAD))
     if parts <= 1:
         kernel.serial(blocks.start, blocks.stop, *arguments)
         return
-    bounds = _shrinking_pieces(
-        blocks, parts, max(worth_a_workspace, int(_NANOSECONDS_WORTH_A_THREAD / nanoseconds))
-    )
+    grain = max(kernel.grain, int(_NANOSECONDS_WORTH_A_THREAD / nanoseconds))
+    bounds = _shrinking_pieces(blocks, parts, min(grain, -(-len(blocks) // parts)))
     is_original = not _is_forked and multiprocessing.parent_process() is None
     if is_original and threading.current_thread() is threading.main_thread():
         if not kernel.parallel(bounds, parts, arguments):
@@ -74,12 +68,13 @@ def run_blocks(
             list(pool.map(lambda first, last: serial(first, last, *arguments), bounds, bounds[1:]))
 
 
-def _shrinking_pieces(blocks: range, threads: int, worthwhile: int) -> list[int]:
+@functools.lru_cache
+def _shrinking_pieces(blocks: range, threads: int, grain: int) -> np.ndarray:
     """Their bounds. With small pieces at the end, threads finish together even on cores of unequal speed."""
-    bounds, least = [blocks.start], min(worthwhile, -(-len(blocks) // threads))
+    bounds = [blocks.start]
     while left := blocks.stop - bounds[-1]:
-        bounds.append(bounds[-1] + min(left, max(least, left // (2 * threads))))
-    return bounds
+        bounds.append(bounds[-1] + min(left, grain * max(1, left // (2 * threads * grain))))
+    return np.array(bounds, np.intp)
 
 
 def batches(span: range, nanoseconds: float, multiple: int = 1) -> Iterator[range]:
@@ -95,17 +90,22 @@ def run_in_batches(
     threads: int,
     nanoseconds: float,
     progress: bool | None = False,
+    new_bytes: int = 0,
 ) -> None:
-    """As `run_blocks`, but returning to Python often enough for Ctrl-C and the progress bar."""
-    if len(blocks) == 1:
+    """As `run_blocks`, but returning to Python often enough for Ctrl-C and the progress bar.
+
+    Each block may be the first to write to so many `new_bytes`, which a virtual machine can be slow to map.
+    """
+    if len(blocks) == 1:  # the rest would add an eighth to the time of a single draw
         kernel.serial(blocks.start, blocks.stop, *arguments)
         return
-    if len(blocks) * nanoseconds < _NANOSECONDS_IN_BATCH:
+    longest = max(nanoseconds, new_bytes * _NANOSECONDS_TO_MAP_A_BYTE)
+    if len(blocks) * longest < _NANOSECONDS_IN_BATCH:
         run_blocks(kernel, blocks, arguments, threads, nanoseconds)
         return
     cores = min(threads, thread_count(None))
     with Progress(len(blocks), progress) as bar:
-        for batch in batches(blocks, nanoseconds / cores, cores):
+        for batch in batches(blocks, longest / cores, cores):
             run_blocks(kernel, batch, arguments, threads, nanoseconds)
             bar.advance(len(batch))
 

@@ -14,7 +14,7 @@ from .. import _checks as checks
 from .._kernels.bartlett import Blocks, nanoseconds_per_draw
 from .._kernels.blocks import BlockKernel
 from .._kernels.draws import draw_blocks, draw_kernel
-from .._linalg import diagonal, half_dfs, log_det, log_multigamma
+from .._linalg import broadcast, diagonal, half_dfs, log_det, log_multigamma
 from .._runtime.memory import allocate
 from .._runtime.seeds import Seed, new_key
 from .._runtime.threads import run_in_batches, thread_count
@@ -139,7 +139,7 @@ class MatrixDistribution(abc.ABC):
     def _density_parameters(self) -> tuple[np.ndarray, np.ndarray]:
         terms = np.stack(np.broadcast_arrays(-self._log_normaliser, self._det_power), axis=-1)
         factor = self._factor if self._is_inverse else np.triu(np.linalg.inv(self._factor))
-        return terms, np.broadcast_to(factor, (*self.batch_shape, self.dim, self.dim))
+        return terms, broadcast(factor, (*self.batch_shape, self.dim, self.dim))
 
     def logpdf(self, x: ArrayLike) -> Any:
         """The log density over the distinct entries of x; -inf unless x is positive definite.
@@ -246,7 +246,8 @@ class MatrixDistribution(abc.ABC):
             return
         plan = self._draw_plan
         rows = np.asarray(out).reshape(-1, plan.member[-1] ** 2)
-        groups, block_size = layout or plan.layout
+        layout = layout or plan.layout
+        block_size = layout.draws
         if lead := skipped % block_size:  # a block can only be drawn from its start
             head = np.empty((min(block_size, lead + len(rows)), rows.shape[1]))
             self._fill(head, skipped - lead, key, threads, cholesky, layout)
@@ -254,8 +255,9 @@ class MatrixDistribution(abc.ABC):
             self._fill(rows[len(head) - lead :], skipped + len(head) - lead, key, threads, cholesky, layout)
             return
         blocks = range(skipped // block_size, -(-(skipped + len(rows)) // block_size))
-        arguments = key, groups, block_size, skipped, *plan.parameters, not cholesky, rows
-        run_in_batches(plan.kernel, blocks, arguments, threads, block_size * plan.nanoseconds, None)
+        arguments = key, *layout, skipped, *plan.parameters, not cholesky, rows
+        cost, new_bytes = block_size * plan.nanoseconds, block_size * rows.strides[0]
+        run_in_batches(plan.kernel, blocks, arguments, threads, cost, None, new_bytes)
 
 
 def _check_out(out: Any, member: tuple[int, ...], size: Any) -> None:

@@ -44,8 +44,6 @@ class Model(NamedTuple):
     acceptance: float = 0.8
     rank: int = 0
     scatter: np.ndarray | None = None  # if not simply the likelihood's, in `units`
-    draws: int = 500  # of each chain, in a first run
-    warmup: int = 200
 
 
 def run_model(

@@ -11,7 +11,7 @@ from .._runtime.threads import thread_count
 from ..posterior import ChainPosterior, Posterior
 from ..priors import LKJ, ConjugatePrior, CustomPrior, FactorShrinkage, HuangWand, Prior
 from ..scatter import Data
-from .chains import run_model
+from .chains import Model, run_model
 from .conjugate import exact_posterior
 from .gibbs import run_gibbs
 from .importance import importance_if_it_suits
@@ -69,16 +69,23 @@ def _runner(
     if isinstance(prior, HuangWand) and not likelihood.gaps:
         return lambda effort: run_gibbs(likelihood, prior, 1000, None, 4, effort, rng, workers, progress)
     model = model_of(likelihood, prior, _CHAINS, rng)
-    draws = model.draws if likelihood.dim <= 30 and not likelihood.n.ndim else min(model.draws, 250)
+    draws, warmup, steps = _first_run(likelihood, prior, model)
 
     def run(effort: int) -> ChainPosterior:
         # With a true gradient, a longer trajectory gains more than several short ones.
         stretch = min(effort, 4) if isinstance(prior, FactorShrinkage | LKJ) and not likelihood.gaps else 1
         thin = math.ceil(effort / stretch)
-        longer = model._replace(leapfrog_steps=stretch * model.leapfrog_steps)
-        return run_model(likelihood, prior, longer, draws, model.warmup * thin, thin, rng, workers, progress)
+        longer = model._replace(leapfrog_steps=stretch * steps)
+        return run_model(likelihood, prior, longer, draws, warmup * thin, thin, rng, workers, progress)
 
     return run
+
+
+def _first_run(likelihood: Likelihood, prior: Prior, model: Model) -> tuple[int, int, int]:
+    """Each chain's draws and warm-up, and the steps of a trajectory."""
+    if isinstance(prior, FactorShrinkage) and likelihood.dim > 50 and not likelihood.gaps:
+        return 125, 80, 48  # each step costs d^3, and fewer, longer trajectories mix better for the same work
+    return 500 if likelihood.dim <= 30 and not likelihood.n.ndim else 250, 200, model.leapfrog_steps
 
 
 def _lengthened(run: Callable[[int], ChainPosterior]) -> ChainPosterior:

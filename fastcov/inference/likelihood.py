@@ -75,7 +75,7 @@ def likelihood_of(
 
 def _of_scatter(summary: Scatter, prior: Prior | None) -> Likelihood:
     """A batch of inverse-Wishart priors makes a batch of likelihoods, even from one data set."""
-    scatter, rows, mean = summary.matrix, np.asarray(summary.n, float), summary.mean
+    scatter, rows, mean = summary.matrix, summary._moments.n, summary.mean
     checks.refuse_other_order(getattr(prior, "_labels", None), summary.names, "the prior")
     covariance_prior = prior.covariance if isinstance(prior, NormalInverseWishart) else prior
     if isinstance(covariance_prior, InverseWishart):

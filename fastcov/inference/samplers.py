@@ -56,7 +56,7 @@ class FusedSampler:
         run = key, self._layout.groups_in_round, blocks.start, draws
         arguments = *run, *shapes, offsets, matrices, threshold, records, tails, sizes
         cost = self.block_size * nanoseconds_per_draw(self.dim)
-        run_blocks(importance_kernel(self.dim), blocks, arguments, threads, cost, worth_a_workspace=2)
+        run_blocks(importance_kernel(self.dim), blocks, arguments, threads, cost)
         longest = sizes.max()
         return records, tails[:, :longest][np.arange(longest) < sizes[:, None]]
 

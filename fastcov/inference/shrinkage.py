@@ -42,22 +42,8 @@ def shrinkage_model(
     )
     tails = Tails(rows + d + 1, np.where(rows < d, rows * (rows + 1) / 2, np.inf))
     constants = np.zeros((*batch, 4, d, d))
-    steps, scatter = 16 if d < 16 else 36, correlation * n[..., None]
-    model = Model(
-        shrinkage,
-        numbers,
-        constants,
-        starts,
-        likelihood.sample_sds(),
-        tails,
-        steps,
-        rank=rank,
-        scatter=scatter,
-    )
-    # Each step costs d^3, and fewer, longer trajectories mix better for the same work.
-    return (
-        model._replace(leapfrog_steps=48, draws=125, warmup=80) if d > 50 and not likelihood.gaps else model
-    )
+    steps, units, scatter = 16 if d < 16 else 36, likelihood.sample_sds(), correlation * n[..., None]
+    return Model(shrinkage, numbers, constants, starts, units, tails, steps, rank=rank, scatter=scatter)
 
 
 def _without_rounding_noise(correlation: np.ndarray) -> np.ndarray:

@@ -153,6 +153,6 @@ def _new_chains(arena: Arena, d: int, size: int, rank: int, callback: int) -> tu
         (tall(), tall(), tall()),
         rectangle(arena, rank, d, zero),
         zeros(arena, 2, d + 1, zero),
-        new_noise(arena, 1, d, 2 * d, zero),
+        new_noise(arena, 1, d, 2 * d, False, zero),
         zeros(arena, LANES, d * d, 0.0),
     )
