@@ -11,7 +11,7 @@ from ._runtime.threads import run_blocks, thread_count
 
 _CELLS_IN_CHUNK = 2**16  # NumPy's temporaries stay in the cache
 _CELLS_IN_KERNEL_CHUNK = 2**22
-_FEWEST_KERNEL_CELLS = 2**14  # a small table is not worth compiling or loading a kernel
+CELLS_IN_SMALL_TABLE = 2**14  # not worth compiling or loading a kernel
 _MOST_KERNEL_COLUMNS = 256  # wider data are faster in BLAS
 
 
@@ -56,7 +56,7 @@ def moments_of(cells: np.ndarray, weights: np.ndarray | None, centre: bool) -> M
         )
         moments = moments_of(gaps, weights, True)
         return moments._replace(origin=moments.origin + level[..., 0, :])
-    use_kernel = weights is None and d <= _MOST_KERNEL_COLUMNS and cells.size > _FEWEST_KERNEL_CELLS
+    use_kernel = weights is None and d <= _MOST_KERNEL_COLUMNS and cells.size > CELLS_IN_SMALL_TABLE
     step = _CELLS_IN_KERNEL_CHUNK // d if use_kernel else max(_CELLS_IN_CHUNK // d, 8 * d)
     total = None
     for start in range(0, n, step):

@@ -26,6 +26,9 @@ def test_the_hot_loops_are_vector_code(tmp_path):
             packed = re.findall(rf"\bv(?:mul|fn?madd\d+|sub|add)pd\b.*%{register}", body)
             scalar = re.findall(r"\bv(?:mul|fn?madd\d+|sub|add)sd\b", body)
             assert len(packed) > len(scalar), name
+            assert re.search(r"andq\s+\$-(64|128), %rsp", body), (
+                f"{name} may spill vectors across cache lines"
+            )
             assert not re.search(r"\b(?:call|movabs)\w*\s+\$?(?:log|exp|sqrt|pow)\b", body), name
 
 

@@ -31,8 +31,8 @@ def read(tmp_path):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """So that a few hundred lines span several blocks, and end beyond the sample."""
-    monkeypatch.setattr(text, "CELLS_IN_BLOCK", 1)
-    monkeypatch.setattr("fastcov._files.binary.CELLS_IN_BLOCK", 1)
+    monkeypatch.setattr(text, "CELLS_IN_SMALL_TABLE", 1)
+    monkeypatch.setattr("fastcov._files.binary._CELLS_IN_BLOCK", 1)
     monkeypatch.setattr("fastcov._files.layout.CELLS_IN_SAMPLE", 1)
 
 

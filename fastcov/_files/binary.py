@@ -11,8 +11,10 @@ import numpy as np
 
 from .._extras import require
 from .layout import filled_rows, first_rows, layout_of
-from .source import CELLS_IN_BLOCK, CELLS_IN_SAMPLE, Block, Options, Row, Say, Source, rows_in
+from .source import CELLS_IN_SAMPLE, Block, Options, Row, Say, Source, rows_in
 from .spelling import Spelling
+
+_CELLS_IN_BLOCK = 2**16
 
 # From the places of some columns and a number of rows, to batches that hold one array for each column.
 Batches = Callable[[list[int], int], Iterator[list[np.ndarray]]]
@@ -46,7 +48,7 @@ def xlsx_source(path: Path, options: Options, spelling: Spelling, say: Say) -> S
 
     def blocks(places: list[int]) -> Iterator[Block]:
         data = (row for row in filled_rows(rows()) if row.line >= layout.sample[0].line)
-        while batch := list(itertools.islice(data, rows_in(CELLS_IN_BLOCK, width))):
+        while batch := list(itertools.islice(data, rows_in(_CELLS_IN_BLOCK, width))):
             yield layout.block(batch, places, spelling)
 
     return Source(layout.names, layout.sample, blocks)
@@ -90,7 +92,7 @@ def _columnar_source(names: list[str], batches: Batches, spelling: Spelling) -> 
 
     def blocks(places: list[int]) -> Iterator[Block]:
         top = 1
-        for columns in batches(places, rows_in(CELLS_IN_BLOCK, len(places))):
+        for columns in batches(places, rows_in(_CELLS_IN_BLOCK, len(places))):
             lines = range(top, top + len(columns[0]))
             values = [
                 column if column.dtype.kind in "biuf" else spelling.values(_texts(column, spelling))

@@ -7,7 +7,6 @@ import numpy as np
 
 CELLS_IN_SAMPLE = 2**15
 FEWEST_ROWS_IN_SAMPLE = 100
-CELLS_IN_BLOCK = 2**16
 
 Say = Callable[[str], None]  # tells the user what was set aside or assumed
 

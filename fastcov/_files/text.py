@@ -9,8 +9,9 @@ from typing import TextIO
 
 import numpy as np
 
+from .._moments import CELLS_IN_SMALL_TABLE
 from .layout import Layout, filled_rows, first_rows, layout_of
-from .source import CELLS_IN_BLOCK, FEWEST_ROWS_IN_SAMPLE, Block, Options, Row, Say, Source, rows_in
+from .source import FEWEST_ROWS_IN_SAMPLE, Block, Options, Row, Say, Source, rows_in
 from .spelling import Spelling, is_number
 
 
@@ -96,7 +97,8 @@ def _blocks(
         return None if values is None or np.isnan(values).all(1).any() else values
 
     with _opened(path, above) as stream:
-        while lines := list(itertools.islice(stream, rows_in(CELLS_IN_BLOCK, width))):
+        # Parsing is most of the work, so blocks stay too small to load a kernel for their scatter.
+        while lines := list(itertools.islice(stream, rows_in(CELLS_IN_SMALL_TABLE, width))):
             if (values := parsed(lines)) is not None:
                 yield Block(range(above + 1, above + 1 + len(lines)), values)
             else:

@@ -56,13 +56,15 @@ def embeddable(function: Callable[..., Any], *, allocates: bool = False) -> Call
 
 @intrinsic
 def as_written(typing: Any) -> Any:
-    """Keep LLVM from unrolling or vectorising the calling function.
+    """Keep LLVM from unrolling or vectorising the calling function, and align its stack.
 
-    Its loops are short, cold or vectorised already, so that would only slow it and its compilation.
+    Its loops are short, cold or vectorised already, so that would only slow it and its compilation. Left
+    to itself, LLVM spills vectors across cache lines or not, as the caller's frame happens to end.
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.function.attributes.add("optsize")
+        builder.function.attributes.alignstack = 64
 
     return numba.void(), generate
 

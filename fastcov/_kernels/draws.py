@@ -98,36 +98,29 @@ def _fill_blocks(
                 load(dfs, start + group * _WIDTH, 1, 1, lane_df)
                 set_df(noise, group, d, lane_df[0], inverse)
             state = draw_round(state, noise)
-            draw, end = start, min(start + noise.chi.rows * _WIDTH, stop)
-            while draw < end:
+            for group in range(min(noise.chi.rows, (stop - start + _WIDTH - 1) // _WIDTH)):
+                draw = start + group * _WIDTH
                 if scales.rows > 1:
                     load(scales, draw, 1, d, scale)
-                count = min(end - draw, _WIDTH if scales.rows > 1 else end) // _WIDTH * _WIDTH
-                target = part(rows, (draw - skipped) * d * d, count, d * d) if count else last_group
-                for row in range(0, target.rows, _WIDTH):
-                    _write_group(
-                        noise,
-                        (draw - start + row) // _WIDTH,
-                        recipe,
-                        part(target, row * d * d, _WIDTH, d * d),
-                    )
-                if not count:
-                    copy(last_group, 0, (end - draw) * d * d, rows, (draw - skipped) * d * d)
-                draw += target.rows
+                row = draw - skipped
+                is_whole = row + _WIDTH <= rows.rows
+                target = part(rows, row * d * d, _WIDTH, d * d) if is_whole else last_group
+                _write_group(noise, group, recipe, target)
+                if not is_whole:
+                    copy(last_group, 0, (rows.rows - row) * d * d, rows, row * d * d)
     release(arena)
 
 
 @inline
 def _write_pairs(noise: Noise, group: int, recipe: _Recipe, out: Grid) -> None:
-    factors = bartlett_pair(noise, group), pair.load(recipe.scale)
-    x = pair.solve(factors[0], factors[1]) if recipe.inverse else pair.multiply(factors[0], factors[1])
+    bartlett, scale = bartlett_pair(noise, group), pair.load(recipe.scale)
+    x = pair.solve(bartlett, scale) if recipe.inverse else pair.multiply(bartlett, scale)
     if recipe.symmetric:
         x = pair.gram(x)
     for line in range(4):
         prefetch(out, (_COLUMNS_AHEAD // 2 * 4 + line) * LANES)
-    store_across_rows(
-        part(out, 0, LANES, 4), 0, 0, (x[0], x[1] if recipe.symmetric else zero_lanes(LANES), x[1], x[2])
-    )
+    rows = part(out, 0, LANES, 4)  # whose stride is known at compile time
+    store_across_rows(rows, 0, 0, (x[0], x[1] if recipe.symmetric else zero_lanes(LANES), x[1], x[2]))
 
 
 def _write_small(d: int, noise: Traced, group: Traced, recipe: Traced, out: Traced) -> None:

@@ -152,10 +152,11 @@ def normals_to_chis(state: State, table: ChiTable, out: Grid) -> State:
         words = words_in_doubt(doubts)
         while words:
             words, k = next_doubt(doubts, words, start)
-            (i, lane), place = divmod(k - LANES * start, LANES), np.uint64(k) % np.uint64(constants.columns)
+            place, i = np.uint32(k) % np.uint32(constants.columns), k // LANES - start
             gathered[_ITS_CENTRE, count] = constants[_CENTRE, place]
             gathered[_ITS_SPREAD, count] = constants[_SPREAD, place]
-            gathered[_CEILING, count] = from_bits(to_bits(gathered[_BITS + (i >> 2), lane]) >> 16 * (i & 3))
+            shared = to_bits(gathered[_BITS + (i >> 2), k % LANES])
+            gathered[_CEILING, count] = from_bits(shared >> 16 * (i & 3))
             gathered[_NORMAL, count], gathered[_PLACE, count] = floats[k], from_bits(k)
             count += 1
             if count == LANES:
