@@ -38,13 +38,14 @@ class Blocks(NamedTuple):
     """How a key's draws are laid out. Each block has its own stream."""
 
     groups_in_round: int
-    groups_in_opening_round: int  # those of block 0, since a single draw has to pay for a whole round
+    groups_in_opening_round: int  # may be fewer, since a single draw has to pay for a whole round
     draws: int
 
 
-def blocks_of(d: int, columns_in_round: int, rounds: int, opening_share: int = 1) -> Blocks:
-    opening = max(1, columns_in_round // opening_share // d)
-    groups = opening * opening_share
+def blocks_of(d: int, columns_in_round: int, rounds: int, opening_split: int = 1) -> Blocks:
+    """Block 0 splits each round into `opening_split` shorter ones."""
+    opening = max(1, columns_in_round // opening_split // d)
+    groups = opening * opening_split
     return Blocks(groups, opening, group_width(d) * groups * rounds)
 
 
@@ -68,7 +69,7 @@ def _covering_vectors(elements: int, zero: Real) -> int:
 def new_noise(arena: Arena, groups: int, d: int, chis: int, share_df: bool, zero: Real) -> Noise:
     """Room for `groups` Bartlett matrices, each with `chis` chi variates, of which d are its diagonal.
 
-    If they `share_df`, which needs groups of whole vectors, that of group 0 holds for all.
+    If they `share_df`, which needs one group or groups of whole vectors, that of group 0 holds for all.
     """
     as_written()
     above = d * (d - 1) // 2
@@ -94,9 +95,8 @@ def set_df(noise: Noise, group: int, d: int, df: Real, inverse: bool) -> None:
 
 @glue
 def draw_round(state: State, noise: Noise) -> State:
-    return normals_to_chis(
-        fill_normal(state, noise.vectors), noise.table, part(noise.vectors, 0, 1, noise.chi_vectors)
-    )
+    chis = part(noise.vectors, 0, 1, noise.chi_vectors)
+    return normals_to_chis(fill_normal(state, noise.vectors), noise.table, chis)
 
 
 @inline

@@ -75,7 +75,7 @@ def boost(chi: Real, uniform: Real, power: Real) -> Real:
 
 
 class ChiTable(NamedTuple):
-    """The constants of `normals_to_chis`, a vector for each vector of variates and counted cyclically."""
+    """The workspace of `normals_to_chis`. Each vector of variates has a column of constants, cyclically."""
 
     constants: Grid
     scratch: Grid
@@ -84,7 +84,7 @@ class ChiTable(NamedTuple):
 # The rows of the constants. The last one starts with the sum of the powers.
 _CENTRE, _SPREAD, _POWER, _ANY_POWER = range(4)
 # The vectors of the scratch: doubtful candidates side by side, then the bits of a stretch's uniforms.
-_ITS_CENTRE, _ITS_SPREAD, _CEILING, _NORMAL, _PLACE, _BITS = range(6)
+_ITS_CENTRE, _ITS_SPREAD, _ITS_BITS, _NORMAL, _PLACE, _BITS = range(6)
 
 
 @subroutine
@@ -110,13 +110,24 @@ def _ceiling(bits: Bits) -> Real:
     return from_bits(bits & _COARSE_BITS | _COARSE_BASE) - (2.0**36 - _COARSE_STEP)
 
 
+@inline
+def _gather(table: ChiTable, k: int, start: int, normal: float, lane: int) -> None:
+    """Put candidate k, of the stretch from vector `start`, in a lane of the scratch."""
+    constants, scratch = seen_as(table.constants, 0.0), seen_as(table.scratch, 0.0)
+    place, i = np.uint32(k) % np.uint32(constants.columns), k // LANES - start
+    scratch[_ITS_CENTRE, lane] = constants[_CENTRE, place]
+    scratch[_ITS_SPREAD, lane] = constants[_SPREAD, place]
+    scratch[_ITS_BITS, lane] = from_bits(to_bits(scratch[_BITS + i // 4, k % LANES]) >> 16 * (i % 4))
+    scratch[_NORMAL, lane], scratch[_PLACE, lane] = normal, from_bits(k)
+
+
 @subroutine
 def _settle(state: State, doubtful: Grid, count: int, out: Grid) -> State:
     """The whole method, for the candidates in so many lanes. `out` holds floats."""
     as_written()
     normal, centre, spread = doubtful[_NORMAL], doubtful[_ITS_CENTRE], doubtful[_ITS_SPREAD]
     state, uniform = next_uniform(state)
-    uniform = fma(uniform, _COARSE_STEP, _ceiling(to_bits(doubtful[_CEILING])) - _COARSE_STEP)
+    uniform = fma(uniform, _COARSE_STEP, _ceiling(to_bits(doubtful[_ITS_BITS])) - _COARSE_STEP)
     is_done = to_real(lane_numbers()) >= float(count)
     while True:
         is_done |= surely_accepts(normal, uniform, spread) | accepts(normal, uniform, centre, spread)
@@ -135,8 +146,7 @@ def normals_to_chis(state: State, table: ChiTable, out: Grid) -> State:
     """Turn normals into the chi variates that `table` describes: the plain cases, then the rest."""
     as_written()
     (vectors, scratch), doubts = table, no_doubts()
-    constants, floats, gathered = seen_as(vectors, 0.0), seen_as(out, 0.0), seen_as(scratch, 0.0)
-    bits, count, j = state[0], 0, 0
+    floats, bits, count, j = seen_as(out, 0.0), state[0], 0, 0
     for start in range(0, out.size, VECTORS_IN_STRETCH):
         for i in range(min(VECTORS_IN_STRETCH, out.size - start)):
             if i & 3:
@@ -152,12 +162,7 @@ def normals_to_chis(state: State, table: ChiTable, out: Grid) -> State:
         words = words_in_doubt(doubts)
         while words:
             words, k = next_doubt(doubts, words, start)
-            place, i = np.uint32(k) % np.uint32(constants.columns), k // LANES - start
-            gathered[_ITS_CENTRE, count] = constants[_CENTRE, place]
-            gathered[_ITS_SPREAD, count] = constants[_SPREAD, place]
-            shared = to_bits(gathered[_BITS + (i >> 2), k % LANES])
-            gathered[_CEILING, count] = from_bits(shared >> 16 * (i & 3))
-            gathered[_NORMAL, count], gathered[_PLACE, count] = floats[k], from_bits(k)
+            _gather(table, k, start, floats[k], count)
             count += 1
             if count == LANES:
                 state, count = _settle(state, scratch, count, floats), 0
