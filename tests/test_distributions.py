@@ -70,7 +70,7 @@ def test_two_thousand_columns(family):
 @pytest.mark.parametrize("d", [2, 3])
 def test_successive_draws_are_independent(d):
     scores = stats.norm.ppf(stats.chi2.cdf(fc.Wishart(4.5, np.eye(d)).rvs(200_000, rng=2)[:, 0, 0], 4.5))
-    for lag in 1, 8, 128, 640, 1024, 2560, 4096:
+    for lag in 1, 8, 128, 256, 640, 672, 1024, 2560, 4096:
         assert_mean(scores[lag:] * scores[:-lag], 0)
 
 

@@ -56,7 +56,6 @@ class Noise(NamedTuple):
     normals: Grid
     table: ChiTable
     vectors: Grid  # the chis and then the normals
-    chi_vectors: int
 
 
 @inline
@@ -78,7 +77,7 @@ def new_noise(arena: Arena, groups: int, d: int, chis: int, share_df: bool, zero
     chi = part(seen_as(vectors, zero), 0, groups, chis)
     normals = part(seen_as(vectors, zero), chi_vectors * LANES // lanes_in(zero), groups, above)
     table = chi_table(arena, _covering_vectors(chis, zero) if share_df else chi_vectors)
-    return Noise(chi, normals, table, vectors, chi_vectors)
+    return Noise(chi, normals, table, vectors)
 
 
 @inline
@@ -95,7 +94,7 @@ def set_df(noise: Noise, group: int, d: int, df: Real, inverse: bool) -> None:
 
 @glue
 def draw_round(state: State, noise: Noise) -> State:
-    chis = part(noise.vectors, 0, 1, noise.chi_vectors)
+    chis = part(noise.vectors, 0, 1, _covering_vectors(noise.chi.size, noise.chi[0]))
     return normals_to_chis(fill_normal(state, noise.vectors), noise.table, chis)
 
 

@@ -206,12 +206,9 @@ def _if_in_range(det: Real, least_pivot: Real, sum_of_pivots: Real) -> Real:
 
 @glue
 def _measure_matrices(density: _Density, points: Grid, row: int, scratch: _Scratch) -> None:
-    d, point, (identity, root, inverse_root, product) = (
-        scratch.found.size - _PIVOTS,
-        scratch.point,
-        scratch.work,
-    )
-    load_matrices(points, row, d, scratch.places, point)
+    found, _, point, places, (identity, root, inverse_root, product) = scratch
+    d = found.size - _PIVOTS
+    load_matrices(points, row, d, places, point)
     cholesky(point, d, root)
     if density.inverse:
         solve(root, identity, d, inverse_root)
@@ -220,8 +217,8 @@ def _measure_matrices(density: _Density, points: Grid, row: int, scratch: _Scrat
         multiply(root, density.factor, d, product)
     trace = skew = zero = spread_like(0.0, root[0])
     for i in range(d):
-        scratch.found[_PIVOTS + i] = root[i, i] * root[i, i]
+        found[_PIVOTS + i] = root[i, i] * root[i, i]
         trace += row_norm_squared(product, i, d)
         for j in range(i):
             skew += absolute(point[i, j] - point[j, i])
-    scratch.found[_DET], scratch.found[_TRACE], scratch.found[_SKEW] = zero, trace, skew
+    found[_DET], found[_TRACE], found[_SKEW] = zero, trace, skew
