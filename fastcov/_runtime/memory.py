@@ -1,32 +1,26 @@
 """Arrays for the kernels: inputs in one standard form, and outputs that are sure to fit in memory."""
 
-import functools
 import math
-import os
 
 import numpy as np
+
+from .machine import memory_bytes
 
 _HUGE_PAGE = 2**21
 _ALWAYS_NEW_PAGES = 2**25  # bytes; the C library reuses the memory of smaller arrays
 
 
 class TooLargeError(ValueError, MemoryError):
-    """The result asked for is larger than this machine's memory."""
-
-
-@functools.cache
-def _physical_bytes() -> float:
-    # Windows has no sysconf, and refuses an oversized allocation by itself.
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
+    """The result asked for is larger than the memory of this machine or container."""
 
 
 def allocate(shape: tuple[int, ...], advice: str) -> np.ndarray:
     """An empty float64 array. NumPy alone would succeed, on memory that the system only promises."""
     needed = 8 * math.prod(shape)
-    if needed > _physical_bytes():
+    if needed > memory_bytes():
         raise TooLargeError(
-            f"a result of shape {shape} needs {needed:,} bytes ({needed / 1e9:,.1f} GB), and this machine "
-            f"has {_physical_bytes() / 1e9:.1f} GB; {advice}"
+            f"a result of shape {shape} needs {needed:,} bytes ({needed / 1e9:,.1f} GB), and this process "
+            f"may use {memory_bytes() / 1e9:.1f} GB; {advice}"
         )
     if needed < _ALWAYS_NEW_PAGES:
         return np.empty(shape)

@@ -7,19 +7,18 @@ Elsewhere the same blocks run on a pool of Python threads, with the same results
 
 import functools
 import multiprocessing
-import numbers
 import os
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import numba
 import numpy as np
 
 from .._kernels.bartlett import group_width, nanoseconds_per_draw
 from .._kernels.blocks import BlockKernel
 from .progress import Progress
+from .workers import thread_count
 
 _NANOSECONDS_WORTH_A_THREAD = 5e4
 _NANOSECONDS_IN_BATCH = 3e7  # Ctrl-C waits for the kernel to return
@@ -35,17 +34,6 @@ def _note_fork() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_note_fork)
-
-
-def thread_count(workers: int | None) -> int:
-    """None and -1 mean every core. Read from the configuration, so that no threading layer is loaded."""
-    if workers is None:
-        return numba.config.NUMBA_NUM_THREADS
-    if not isinstance(workers, numbers.Integral):
-        raise TypeError(f"workers must be an integer or None, not {workers!r}")
-    if workers < 1 and workers != -1:
-        raise ValueError(f"workers must be at least 1, or None or -1 for every core, not {workers}")
-    return thread_count(None) if workers == -1 else int(workers)
 
 
 def run_blocks(

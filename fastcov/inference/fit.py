@@ -7,7 +7,7 @@ import numpy as np
 
 from .._runtime.progress import Progress
 from .._runtime.seeds import Seed, generator
-from .._runtime.threads import thread_count
+from .._runtime.workers import honours_workers
 from ..posterior import ChainPosterior, Posterior
 from ..priors import LKJ, ConjugatePrior, CustomPrior, FactorShrinkage, HuangWand, Prior
 from ..scatter import Data
@@ -23,6 +23,7 @@ _MOST_EFFORT = 1000  # times the first run
 _CHAINS = 16
 
 
+@honours_workers
 def fit(
     data: Data,
     prior: Prior | None = None,
@@ -51,7 +52,7 @@ def fit(
     """
     prior, rng = FactorShrinkage() if prior is None else prior, generator(rng)
     check_prior(prior)
-    thread_count(workers), Progress(0, progress)  # a bad value is an error whichever method runs
+    Progress(0, progress)  # a bad value is an error whichever method runs
     likelihood = likelihood_of(data, assume_centered, prior, allow_gaps=True)
     if isinstance(prior, ConjugatePrior) and not likelihood.gaps:
         return exact_posterior(likelihood, prior)

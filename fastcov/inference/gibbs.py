@@ -12,6 +12,7 @@ from .._runtime.memory import allocate, kernel_input
 from .._runtime.progress import Progress
 from .._runtime.seeds import Seed, generator, new_key
 from .._runtime.threads import batches, run_blocks, thread_count
+from .._runtime.workers import honours_workers
 from ..posterior import ChainPosterior, GibbsPosterior
 from ..priors import HuangWand
 from ..scatter import Data
@@ -21,6 +22,7 @@ from .likelihood import Likelihood, check_prior, likelihood_of
 from .models import model_of
 
 
+@honours_workers
 def gibbs(
     data: Data,
     prior: HuangWand | None = None,

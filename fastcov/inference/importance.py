@@ -10,6 +10,7 @@ import numpy as np
 from .. import _checks as checks
 from .._linalg import outer, upper_factor
 from .._runtime.seeds import Seed, generator, new_key
+from .._runtime.workers import honours_workers
 from ..distributions import InverseWishart
 from ..posterior import ImportancePosterior
 from ..posterior.importance import WeightedSums
@@ -32,6 +33,7 @@ _GOOD_SHARE = 0.1
 _WANTED_ESS = 30_000
 
 
+@honours_workers
 def importance(
     data: Data,
     prior: Prior,

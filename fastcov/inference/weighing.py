@@ -15,6 +15,7 @@ from .._kernels.logsumexp import empty_record, merge_records
 from .._runtime.executors import in_order
 from .._runtime.progress import Progress
 from .._runtime.threads import thread_count
+from .._runtime.workers import with_workers
 from ..posterior.diagnostics import pareto_tail_size
 from ..posterior.importance import WeightedSums
 from .samplers import BlockSampler, FusedSampler
@@ -63,7 +64,7 @@ def _chunk_records(
 def _task(
     sampler: Sampler, blocks: range, draws: int, tail: Tail, threads: int
 ) -> tuple[list[np.ndarray], np.ndarray]:
-    return list(_chunk_records(sampler, blocks, draws, tail, threads)), tail.values()
+    return with_workers(threads, list, _chunk_records(sampler, blocks, draws, tail, threads)), tail.values()
 
 
 def _remote_records(

@@ -11,6 +11,7 @@ from .. import _checks as checks
 from .._linalg import standardise
 from .._runtime.memory import allocate
 from .._runtime.seeds import Seed, generator
+from .._runtime.workers import KeepsWorkers
 from .._warnings import warn_caller
 from .export import arviz_data
 from .quantities import Of, Quantity, quantity_named
@@ -43,7 +44,7 @@ class Tails(NamedTuple):
     precision_order: np.ndarray | float = math.inf  # the precision has those of lower order
 
 
-class Posterior(abc.ABC):
+class Posterior(KeepsWorkers, abc.ABC):
     """The posterior distribution of a covariance matrix.
 
     `of` is "covariance", "precision", "correlation" or "partial_correlation", of shape (d, d), or "sd",
