@@ -1,5 +1,7 @@
 """fastcov.jit, from users' compiled code and from Python."""
 
+import copy
+import itertools
 import pickle
 
 import numba
@@ -16,11 +18,13 @@ from helpers import (
     random_scale,
 )
 from numba.core.errors import TypingError
+from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import fastcov as fc
 from fastcov import jit
+from fastcov.jit.status import overlaps
 
 SOURCES = {"stream": lambda: jit.stream(1, 2), "generator": lambda: np.random.default_rng(1)}
 every_source = pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
@@ -187,3 +191,127 @@ def test_wrong_types_do_not_compile():
         numba.njit(lambda: jit.normal(state))()
     with pytest.raises(TypingError):
         jit.stream(0.5, 0)
+    with pytest.raises(TypingError, match="two axes"):
+        jit.cholesky(P, np.empty((2, 2, 2)))
+    with pytest.raises(TypingError, match="one axis"):
+        jit.scatter_update(np.zeros((2, 2)), P, 1.0)
+
+
+def test_a_state_is_exactly_one_seeded_stream():
+    states = np.concatenate([jit.stream(0, index) for index in range(3)])
+    before, out, work, ones = states.tobytes(), np.full((2, 2), 7.0), np.empty((2, 2)), np.ones(2)
+    unseeded = np.zeros_like(states[:1]), np.full(states.itemsize, 0x41, np.uint8).view(states.dtype)
+    for state in states[1:1], states, *unseeded:
+        assert np.isnan([jit.normal(state), jit.uniform(state)]).all()
+        assert jit.gamma(state, 2.0)[1] == jit.invwishart(state, 4.5, FACTOR, out) == jit.BAD_STATE
+        assert jit.multivariate_normal(state, ones, FACTOR, out[0]) == jit.BAD_STATE
+        assert jit.gibbs_sweep(state, P, 3.0, 2.0, ones, ones.copy(), out, work) == jit.BAD_STATE
+    assert jit.reseed(states[1:1], 1, 2) == jit.reseed(states, 1, 2) == jit.BAD_STATE
+    assert np.isnan(jit.normal(states[::2]))
+    assert jit.invwishart(states[:1], 4.5, FACTOR, states.view(float)[40:44].reshape(2, 2)) == jit.BAD_OVERLAP
+    assert states.tobytes() == before
+    assert (out == 7).all()
+    assert jit.normal(states[1, ...]) == jit.normal(jit.stream(0, 1))
+    assert jit.reseed(unseeded[1], 0, 2) == jit.OK
+    assert jit.normal(unseeded[1]) == jit.normal(states[2:])
+
+
+def test_overflow_has_a_status():
+    state, out, work, ones = jit.stream(0, 0), np.empty((2, 2)), np.empty((2, 2)), np.ones(2)
+    for status in [
+        jit.wishart(state, 4.5, 1e200 * FACTOR, out),
+        jit.invwishart(state, 4.5, 1e200 * np.eye(3), np.empty((3, 3))),
+        max(jit.multivariate_normal(state, 1.7e308 * ones, 1e307 * FACTOR, out[0]) for _ in range(50)),
+        jit.scatter_update(np.zeros((2, 2)), 1e200 * ones, 1.0),
+        jit.scatter_update(P * np.nan, ones, 1.0),
+        jit.scatter_update_about_mean(np.zeros((2, 2)), ones * np.nan, 1.0, ones, 1.0)[1],
+        jit.wishart_logpdf(P, 4.5, 1e-200 * FACTOR, work)[1],
+        jit.invwishart_logpdf(P, 1e308, FACTOR, work)[1],
+        jit.log_likelihood(P, 3.0, 1e-200 * FACTOR, work)[1],
+        jit.multivariate_normal_logpdf(1e308 * ones, -1e308 * ones, 1e307 * FACTOR, work)[1],
+        jit.gibbs_sweep(state, P, 3.0, 2.0, 1e-200 * ones, ones.copy(), out, work),
+    ]:
+        assert jit.explain(status) == jit.explain(jit.NOT_FINITE)
+
+
+def test_float32_input_is_computed_in_float64():
+    narrow, work = FACTOR.astype(np.float32), np.empty((2, 2))
+    assert jit.log_likelihood(P, 9.0, narrow, work) == jit.log_likelihood(P, 9.0, narrow.astype(float), work)
+
+
+def random_view(buffer, shape, rng):
+    """Contiguous, transposed, reversed, or with gaps in which another view can lie."""
+    step = rng.choice([1, 1, 2, 3])
+    strides = rng.permutation([step, step * shape[0] + rng.choice([0, 0, 3])][: len(shape)])
+    start = rng.integers(buffer.size - strides.sum() * (shape[0] - 1))
+    view = as_strided(buffer[start:], shape, 8 * strides)
+    return view[tuple(slice(None, None, rng.choice([1, 1, 1, -1])) for _ in shape)]
+
+
+def test_overlap_is_judged_as_numpy_does():
+    rng, verdicts = np.random.default_rng(0), []
+    judge = numba.njit(lambda out, other: overlaps(out, other))
+    judge.compile((numba.float64[:, :],) * 2), judge.compile((numba.float64[:, :], numba.float32[:]))
+    judge.disable_compile()
+    for d, is_vector in itertools.product(rng.integers(1, 5, 500), (False, True)):
+        out = random_view(buffer := np.zeros(5 * d * d + 8), (d, d), rng)
+        narrow = buffer.view(np.float32)[rng.integers(buffer.size) :: rng.integers(1, 9)][:d]
+        other = narrow if is_vector else random_view(buffer, (d, d), rng)
+        assert judge(out, other) == np.shares_memory(out, other)
+        verdicts.append((np.may_share_memory(out, other), np.shares_memory(out, other)))
+    assert set(verdicts) == {(False, False), (True, False), (True, True)}
+    for strides in (0, 8), (8, 0), (8, 8), (0, 0):
+        assert judge(as_strided(np.zeros(4), (2, 2), strides), P)
+
+
+# Each function's arguments. A capital is written to, and a pair in the last place may be one array.
+CALLS = {
+    "invwishart": ("state df factor Matrix", [(2, 3)]),
+    "multivariate_normal": ("state vector factor Vector", [(1, 3)]),
+    "wishart_logpdf": ("matrix df factor Matrix", []),
+    "log_likelihood": ("matrix df factor Matrix", []),
+    "multivariate_normal_logpdf": ("vector vector factor Matrix", []),
+    "cholesky": ("matrix Matrix", [(0, 1)]),
+    "scatter_update": ("Matrix vector df", []),
+    "scatter_update_about_mean": ("Matrix Vector df vector df", [(1, 3)]),
+    "conjugate_update": ("df matrix matrix df Matrix", [(1, 4), (2, 4)]),
+    "gibbs_sweep": ("state matrix df df vector Vector Matrix Matrix", [(1, 6)]),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("d", [2, 3])
+def test_shared_memory_is_refused_or_harmless(name, d):
+    """Every pair of arguments, at every offset in one buffer, against the same call on copies."""
+    function, kinds, may_be_same = getattr(jit, name), CALLS[name][0].split(), CALLS[name][1]
+    values = {"matrix": np.eye(d) * 3, "factor": np.eye(d) * 3, "vector": np.full(d, 3.0), "df": 4.5}
+    arrays = [i for i, kind in enumerate(kinds) if kind not in ("state", "df")]
+    statuses = set()
+    for (i, j), offset in itertools.product(itertools.permutations(arrays, 2), range(d * d + 1)):
+        arguments = [jit.stream(0, 0) if k == "state" else copy.copy(values[k.lower()]) for k in kinds]
+        buffer = np.zeros(2 * d * d)
+        for place, start in (i, 0), (j, offset):
+            view = buffer[start : start + arguments[place].size].reshape(arguments[place].shape)
+            view[:], arguments[place] = arguments[place], view
+        copies, before = [copy.copy(argument) for argument in arguments], buffer.copy()
+        expected, result = function(*copies), function(*arguments)
+        is_written = kinds[i].istitle() or kinds[j].istitle()
+        is_allowed = offset == 0 and (min(i, j), max(i, j)) in may_be_same
+        statuses.add(status := np.ravel(result)[-1])
+        if is_written and not is_allowed and np.shares_memory(arguments[i], arguments[j]):
+            assert status != jit.OK
+            assert_array_equal(buffer, before)
+        else:
+            assert_array_equal(result, expected)
+            for place in (k for k in arrays if kinds[k].istitle()):
+                assert_array_equal(arguments[place], copies[place])
+    assert {jit.OK, jit.BAD_OVERLAP} <= statuses
+
+
+def test_strided_and_transposed_arrays():
+    both, expected = np.stack([FACTOR, FACTOR], -1), np.empty((2, 2))
+    jit.invwishart(jit.stream(0, 0), 4.5, FACTOR, expected)
+    assert jit.invwishart(jit.stream(0, 0), 4.5, both[..., 0], both[..., 0].T) == jit.BAD_OVERLAP
+    for out in both[::-1, :, 1].T, both[..., 0]:
+        assert jit.invwishart(jit.stream(0, 0), 4.5, both[..., 0], out) == jit.OK
+        assert_array_equal(out, expected)

@@ -14,16 +14,11 @@ from .stream import Source, chi, normal
 
 
 @inline
-def has_shape(matrix: np.ndarray, d: int) -> bool:
-    return (matrix.shape[0] == d) & (matrix.shape[1] == d)
-
-
-@inline
 def is_factor(matrix: np.ndarray) -> bool:
     """Finite and lower triangular with a positive diagonal: not the matrix itself, nor an upper factor."""
     if len(matrix) == 2:
-        is_finite = abs(matrix[0, 0]) + abs(matrix[1, 0]) + abs(matrix[1, 1]) < math.inf
-        return is_finite & (matrix[0, 0] > 0) & (matrix[1, 1] > 0) & (matrix[0, 1] == 0)
+        is_bounded = abs(matrix[0, 0]) + abs(matrix[1, 0]) + abs(matrix[1, 1]) < math.inf
+        return is_bounded & (matrix[0, 0] > 0) & (matrix[1, 1] > 0) & (matrix[0, 1] == 0)
     is_valid = len(matrix) > 0
     for i in range(len(matrix)):
         is_valid &= (matrix[i, i] > 0) & (matrix[i, i] < math.inf)
@@ -42,6 +37,17 @@ def is_symmetric(matrix: np.ndarray, tolerance: float) -> bool:
             gap = abs(matrix[i, j] - matrix[j, i])
             if gap != 0:
                 is_valid &= gap <= tolerance * math.sqrt(abs(matrix[i, i])) * math.sqrt(abs(matrix[j, j]))
+    return is_valid
+
+
+@inline
+def is_finite(matrix: np.ndarray) -> bool:
+    if len(matrix) == 2:  # zero times inf or NaN is NaN
+        return 0.0 * matrix[0, 0] + 0.0 * matrix[0, 1] + 0.0 * matrix[1, 0] + 0.0 * matrix[1, 1] == 0
+    is_valid = True
+    for i in range(len(matrix)):
+        for j in range(len(matrix)):
+            is_valid &= abs(matrix[i, j]) < math.inf
     return is_valid
 
 
@@ -89,7 +95,7 @@ def log_det(factor: np.ndarray) -> float:
     as_written()
     total = 0.0
     for i in range(len(factor)):
-        total += 2 * math.log(factor[i, i])
+        total += 2 * math.log(np.float64(factor[i, i]))
     return total
 
 

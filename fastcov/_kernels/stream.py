@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numba import from_dtype, types
 from numba.core.errors import TypingError
+from numba.extending import intrinsic
 
 from .bits import State, next_uniform, start_block
 from .compilation import as_written, by_type, inline, subroutine
@@ -15,13 +16,25 @@ from .ziggurat import fill_normal
 
 Source: TypeAlias = Any  # a stream or a numpy.random.Generator
 
-# A stream is one record of floats: the generator's state, two stocks, and how many are left in each.
+# A stream is one record of floats: the bits' state, two stocks, how many are left in each, and a seal.
 _STOCK = 128
 _NORMALS = 4 * LANES
 _UNIFORMS = _NORMALS + _STOCK
 _NORMALS_LEFT = _UNIFORMS + _STOCK
 _UNIFORMS_LEFT = _NORMALS_LEFT + 1
-STREAM = np.dtype([("fastcov_stream", np.float64, (_UNIFORMS_LEFT + 1,))])
+_SEAL = _UNIFORMS_LEFT + 1
+_SEEDED = 0x5EED_C0F1  # tells a stream from the zeros or junk of a new array
+STREAM = np.dtype([("fastcov_stream", np.float64, (_SEAL + 1,))])
+
+
+@intrinsic
+def _rarely(typing: Any) -> Any:
+    """Tell LLVM that the calling function is seldom run, so that its callers keep values in registers."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.function.attributes.add("cold")
+
+    return types.void(), generate
 
 
 @inline
@@ -35,11 +48,13 @@ def seed_stream(floats: Grid, seed: np.uint64, index: np.uint64) -> None:
     half = np.uint64(32)
     _save(start_block((seed, seed >> half, index, index >> half), 0), seen_as(floats, zero_lanes(LANES)))
     floats[_NORMALS_LEFT] = floats[_UNIFORMS_LEFT] = 0.0
+    floats[_SEAL] = from_bits(np.int64(_SEEDED))
 
 
 @subroutine
 def _restock(floats: Grid, start: int) -> None:
     as_written()
+    _rarely()
     vectors = seen_as(floats, zero_lanes(LANES))
     state = to_bits(vectors[0]), to_bits(vectors[1]), to_bits(vectors[2]), to_bits(vectors[3])
     stock = part(vectors, start // LANES, 1, _STOCK // LANES)
@@ -65,6 +80,17 @@ def _is_generator(kind: Any) -> bool:
     return isinstance(kind, types.NumPyRandomGeneratorType)
 
 
+@intrinsic
+def _record(typing: Any, streams: Any) -> Any:
+    """The first record of an array of any shape and layout, which need not have one."""
+    kind = streams.dtype
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.make_array(streams)(context, builder, values[0]).data
+
+    return kind(streams), generate
+
+
 @by_type
 def open_source(source: Any) -> Any:
     """What `normal`, `uniform` and `chi` take: a stream's floats, which need no reference count."""
@@ -76,7 +102,15 @@ def open_source(source: Any) -> Any:
         raise TypingError(
             "a stream must be passed as an argument: Numba freezes a global, so it could never advance"
         )
-    return lambda source: seen_as(grid_of(source), 0.0)
+    return lambda source: part(grid_of(_record(source).fastcov_stream), 0, 1, _SEAL + 1)
+
+
+@by_type
+def is_source(source: Any) -> Any:
+    """A Generator or exactly one seeded stream. Nothing else may be drawn from."""
+    if _is_generator(source):
+        return lambda source: True
+    return lambda source: source.size == 1 and np.int64(to_bits(open_source(source)[_SEAL])) == _SEEDED
 
 
 @by_type
@@ -98,6 +132,7 @@ def uniform(source: Any) -> Any:
 def _settle(source: Source, df: float, x: float, u: float) -> float:
     """The chi variate, when the first normal x and uniform u do not give it at once."""
     as_written()
+    _rarely()
     centre, spread, power = chi_constants(df)
     while not accepts(x, u, centre, spread):
         x, u = normal(source), uniform(source)

@@ -8,7 +8,6 @@ from .._kernels.compilation import embeddable, inline
 from .._kernels.in_place import (
     copy_lower,
     factorise,
-    has_shape,
     invert_factor,
     log_det,
     product_norm_squared,
@@ -16,13 +15,18 @@ from .._kernels.in_place import (
 )
 from .status import (
     BAD_NUMBER,
+    BAD_OVERLAP,
     BAD_SHAPE,
     OK,
     all_between,
     factor_status,
+    has_shape,
+    length,
     matrix_status,
+    overlaps,
     parameter_status,
     require_output,
+    result_status,
 )
 
 _LOG_TWO_PI = math.log(2 * math.pi)
@@ -36,6 +40,8 @@ def _logpdf(
     status = matrix_status(x, work) or parameter_status(df, scale, d)
     if status != OK:
         return math.nan, status
+    if overlaps(work, x) | overlaps(work, scale):
+        return math.nan, BAD_OVERLAP
     copy_lower(x, work)
     if not factorise(work):
         return -math.inf, OK
@@ -48,7 +54,7 @@ def _logpdf(
     density = (density - (d + 1) * of_x - df * d * math.log(2)) / 2 - d * (d - 1) / 4 * math.log(math.pi)
     for j in range(d):
         density -= math.lgamma((df - j) / 2)
-    return density, OK
+    return density, result_status(math.isfinite(density))
 
 
 @embeddable
@@ -77,8 +83,11 @@ def log_likelihood(
         return math.nan, status
     if not 0 <= n < math.inf:
         return math.nan, BAD_NUMBER
+    if overlaps(work, scatter) | overlaps(work, covariance_cholesky):
+        return math.nan, BAD_OVERLAP
     constant = n * (len(work) * _LOG_TWO_PI + log_det(covariance_cholesky))
-    return -(constant + trace_of_solve(covariance_cholesky, scatter, work)) / 2, OK
+    total = constant + trace_of_solve(covariance_cholesky, scatter, work)
+    return -total / 2, result_status(math.isfinite(total))
 
 
 @embeddable
@@ -87,12 +96,14 @@ def multivariate_normal_logpdf(
 ) -> tuple[float, int]:
     """The log density of N(mean, L L') at the vector y."""
     require_output(work)
-    d = len(y)
-    status = factor_status(covariance_cholesky, d) if len(mean) == d and has_shape(work, d) else BAD_SHAPE
+    d = length(y)
+    status = factor_status(covariance_cholesky, d) if length(mean) == d and has_shape(work, d) else BAD_SHAPE
     if status != OK:
         return math.nan, status
     if not (all_between(-math.inf, y) and all_between(-math.inf, mean)):
         return math.nan, BAD_NUMBER
+    if overlaps(work, y) | overlaps(work, mean) | overlaps(work, covariance_cholesky):
+        return math.nan, BAD_OVERLAP
     total = d * _LOG_TWO_PI + log_det(covariance_cholesky)
     for i in range(d):
         rest = np.float64(y[i]) - mean[i]
@@ -100,4 +111,4 @@ def multivariate_normal_logpdf(
             rest -= covariance_cholesky[i, j] * work[0, j]
         work[0, i] = rest / covariance_cholesky[i, i]
         total += work[0, i] ** 2
-    return -total / 2, OK
+    return -total / 2, result_status(math.isfinite(total))

@@ -9,17 +9,24 @@ from .._kernels import pair
 from .._kernels import stream as scalar
 from .._kernels.bartlett import diagonal_df
 from .._kernels.compilation import embeddable, inline
-from .._kernels.in_place import draw_factor, has_shape, square_factor
-from .._kernels.stream import STREAM, Source, chi, open_source, seed_stream
+from .._kernels.in_place import draw_factor, is_finite, square_factor
+from .._kernels.stream import STREAM, Source, chi, is_source, open_source, seed_stream
 from .status import (
     BAD_NUMBER,
+    BAD_OVERLAP,
     BAD_SHAPE,
+    BAD_STATE,
     OK,
     all_between,
     factor_status,
+    has_shape,
     is_between,
+    length,
+    overlaps,
+    overlaps_partly,
     parameter_status,
     require_output,
+    result_status,
 )
 
 
@@ -36,30 +43,39 @@ def stream(seed: int, index: int) -> np.ndarray:
 
 
 @embeddable
-def reseed(state: np.ndarray, seed: int, index: int) -> None:
+def reseed(state: np.ndarray, seed: int, index: int) -> int:
     """Make `state` the same as ``stream(seed, index)``, without allocating."""
+    floats = open_source(state)
+    if state.size != 1:
+        return BAD_STATE
     # The shifts refuse floats, which would be truncated and so collide.
-    seed_stream(open_source(state), np.uint64(seed << 0), np.uint64(index << 0))
+    seed_stream(floats, np.uint64(seed << 0), np.uint64(index << 0))
+    return OK
 
 
 @embeddable
 def uniform(state: Source) -> float:
-    """A uniform number in (0, 1]."""
-    return scalar.uniform(open_source(state))
+    """A uniform number in (0, 1]; NaN where other draws give `BAD_STATE`."""
+    source = open_source(state)
+    return scalar.uniform(source) if is_source(state) else math.nan
 
 
 @embeddable
 def normal(state: Source) -> float:
-    """A standard normal number."""
-    return scalar.normal(open_source(state))
+    """A standard normal number; NaN where other draws give `BAD_STATE`."""
+    source = open_source(state)
+    return scalar.normal(source) if is_source(state) else math.nan
 
 
 @embeddable
 def gamma(state: Source, shape: float) -> tuple[float, int]:
     """A gamma number of scale 1, and the status."""
+    source = open_source(state)
+    if not is_source(state):
+        return math.nan, BAD_STATE
     if not is_between(0, 2.0 * shape):
         return math.nan, BAD_NUMBER
-    root = chi(open_source(state), 2.0 * shape)
+    root = chi(source, 2.0 * shape)
     return 0.5 * root * root, OK
 
 
@@ -69,19 +85,23 @@ def multivariate_normal(
 ) -> int:
     """Write a draw of N(mean, L L') to the vector `out`, which may be `mean` itself."""
     require_output(out)
-    d, source = len(out), open_source(state)
-    status = factor_status(covariance_cholesky, d) if len(mean) == d else BAD_SHAPE
+    d, source = length(out), open_source(state)
+    status = factor_status(covariance_cholesky, d) if length(mean) == d else BAD_SHAPE
     if status != OK:
         return status
     if not all_between(-math.inf, mean):
         return BAD_NUMBER
+    if not is_source(state):
+        return BAD_STATE
+    if overlaps_partly(out, mean) | overlaps(out, covariance_cholesky) | overlaps(out, state):
+        return BAD_OVERLAP
     for i in range(d):
         out[i] = mean[i]
     for j in range(d):
         z = scalar.normal(source)
         for i in range(j, d):
             out[i] += covariance_cholesky[i, j] * z
-    return OK
+    return result_status(all_between(-math.inf, out))
 
 
 @inline
@@ -93,18 +113,23 @@ def _draw(
     status = parameter_status(df, scale, d) if has_shape(out, d) else BAD_SHAPE
     if status != OK:
         return status
+    if not is_source(state):
+        return BAD_STATE
+    if overlaps_partly(out, scale) | overlaps(out, state):
+        return BAD_OVERLAP
     if d == 2:
         first, last = scalar.two_chis(source, diagonal_df(df, 2, 0, inverse), diagonal_df(df, 2, 1, inverse))
         bartlett = first, scalar.normal(source), last
         upper = np.float64(scale[0, 0]), np.float64(scale[1, 0]), np.float64(scale[1, 1])
         x = pair.solve(bartlett, upper) if inverse else pair.multiply(bartlett, upper)
-        out[0, 0], out[1, 0], out[1, 1] = pair.gram(x) if symmetric else x
-        out[0, 1] = out[1, 0] if symmetric else 0.0
-    else:
-        draw_factor(source, df, scale, inverse, out)
-        if symmetric:
-            square_factor(out)
-    return OK
+        top, below, bottom = pair.gram(x) if symmetric else x
+        out[0, 0], out[0, 1], out[1, 0], out[1, 1] = top, below if symmetric else 0.0, below, bottom
+        # A covariance is no larger than its diagonal.
+        return result_status((top < math.inf) & (bottom < math.inf) & (symmetric | (abs(below) < math.inf)))
+    draw_factor(source, df, scale, inverse, out)
+    if symmetric:
+        square_factor(out)
+    return result_status(is_finite(out))
 
 
 @embeddable

@@ -9,9 +9,11 @@ from numba.core.errors import TypingError
 
 from .._checks import SYMMETRY_TOLERANCE
 from .._kernels.compilation import by_type, inline
-from .._kernels.in_place import has_shape, is_factor, is_symmetric
+from .._kernels.in_place import is_factor, is_symmetric
+from .._kernels.overlap import collides, footprint
 
 OK, BAD_SHAPE, BAD_NUMBER, BAD_FACTOR, BAD_MATRIX, NOT_POSITIVE_DEFINITE = range(6)
+NOT_FINITE, BAD_OVERLAP, BAD_STATE = range(6, 9)
 
 _MEANINGS = {
     OK: "no fault",
@@ -20,6 +22,9 @@ _MEANINGS = {
     BAD_FACTOR: "a Cholesky factor is not finite and lower triangular with a positive diagonal",
     BAD_MATRIX: "a matrix is not finite and symmetric",
     NOT_POSITIVE_DEFINITE: "a matrix is not positive definite",
+    NOT_FINITE: "a result is beyond the range of float64, or was added to one that is not finite",
+    BAD_OVERLAP: "an array that is written to shares memory with another argument, or with itself",
+    BAD_STATE: "state is not exactly one stream, seeded by stream or reseed",
 }
 
 
@@ -34,6 +39,36 @@ def require_output(array: Any) -> Any:
     if not (isinstance(array, types.Array) and array.dtype == types.float64 and array.mutable):
         raise TypingError(f"an output of fastcov.jit must be a writable float64 array, not {array}")
     return lambda array: None
+
+
+@by_type
+def has_shape(matrix: Any, d: Any) -> Any:
+    if not (isinstance(matrix, types.Array) and matrix.ndim == 2):
+        raise TypingError(f"a matrix for fastcov.jit must be an array with two axes, not {matrix}")
+    return lambda matrix, d: (matrix.shape[0] == d) & (matrix.shape[1] == d)
+
+
+@by_type
+def length(vector: Any) -> Any:
+    if isinstance(vector, types.Array) and vector.ndim != 1:
+        raise TypingError(f"a vector for fastcov.jit must have one axis, not {vector}")
+    return lambda vector: len(vector)
+
+
+@inline
+def overlaps(out: np.ndarray, other: Any) -> bool:
+    return collides(footprint(out), footprint(other), np.bool_(False))
+
+
+@inline
+def overlaps_partly(out: np.ndarray, other: Any) -> bool:
+    """Shares memory with `other`, without being that very array."""
+    return collides(footprint(out), footprint(other), np.bool_(True))
+
+
+@inline
+def result_status(is_finite: bool) -> int:
+    return OK if is_finite else NOT_FINITE
 
 
 @inline
