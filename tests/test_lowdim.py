@@ -209,6 +209,59 @@ def test_correlated_ridge(correlation):
     assert_summaries(grid(ridge(correlation), (-30, 40), (-50, 20)), [0, 0], [1, 1], 0, 1e-7)
 
 
+def with_spikes(centres, width, broad):
+    """A broad normal at zero and a narrow one at each centre, each of mass 1."""
+
+    def log_normal(point, centre, sd):
+        squares = sum((x - c) ** 2 for x, c in zip(point, centre, strict=True))
+        return -squares / (2 * sd**2) - len(point) / 2 * math.log(math.tau * sd**2)
+
+    parts = [(0 * centres[0], broad), *((centre, width) for centre in centres)]
+    return lambda *point: np.logaddexp.reduce([log_normal(point, *part) for part in parts])
+
+
+@pytest.mark.parametrize(("seed", "broad"), [(0, 1), (1, 3), (2, 10), (3, 15)])
+def test_narrow_spike_under_a_broad_component_is_found(seed, broad):
+    centre = np.random.default_rng(seed).uniform(-3, 3, 2) * broad
+    post = grid(with_spikes([centre], 0.03, broad), (-100, 100), (-100, 100))
+    assert_allclose([*post.mean(), post.log_evidence], [*centre / 2, math.log(2)], atol=1e-4)
+
+
+@pytest.mark.parametrize(("parameters", "count", "width"), [(1, 2, 1e-7), (2, 2, 1e-5), (3, 1, 1e-2)])
+def test_spike_below_the_resolution_is_found_by_pointing_near_it(parameters, count, width):
+    centres = np.random.default_rng(0).uniform(-9, 9, (count, parameters))
+    axes, log_density = [(-100, 100)] * parameters, with_spikes(centres, width, 10)
+    blind = grid(log_density, *axes)
+    assert blind.log_evidence == pytest.approx(0, abs=1e-4)
+    assert np.all(blind.resolution > 100 * width)
+    assert f"resolution [{np.max(blind.resolution):.2g}" in repr(blind)
+    assert "modes=" in repr(blind)
+    post = grid(log_density, *axes, modes=(centres + 2 * width).squeeze())
+    assert_allclose(post.mean(), centres.sum(0) / (count + 1), atol=1e-4)
+    assert post.log_evidence == pytest.approx(math.log(count + 1), abs=1e-4)
+
+
+def test_resolution_is_the_widest_gap_searched():
+    batches = []
+    post = grid(lambda x, y: batches.append(x) or -(x**2) - y**2, (-50, 50), np.linspace(-6, 6, 121))
+    scanned = np.unique(np.concatenate([batch for batch in batches if batch.size > 5]))
+    assert_allclose(post.resolution, [np.diff(scanned).max(), 0.1])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"modes": [0.5, 0.5, 0.5]}, "points of 2 coordinates"),
+        ({"modes": [(0.5, 1)]}, r"not inside axes\[1\]"),
+        ({"modes": [(np.nan, 0.5)]}, r"not inside axes\[0\]"),
+        ({"modes": [(0.5, 0.5)], "step": 0.1}, "needs the default grid"),
+    ],
+)
+def test_bad_modes(options, message):
+    with pytest.raises(ValueError, match=message):
+        grid(np.add, (0, 1), (0, 1), **options)
+
+
 def test_ridge_almost_along_an_axis():
     post = grid(lambda x, y: log_normal(x) + log_normal(y, 1e-4 * x, 1e-5), (-30, 40), (-50, 20))
     assert_summaries(post, [0, 0], [1, math.hypot(1e-4, 1e-5)], 0, 1e-7)

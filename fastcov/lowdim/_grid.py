@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._checks import real_array
 from ._axes import ORDER, Axis, FixedAxis, PanelAxis, moments
 from ._checks import count, finite_number, tail_probability
 from ._density import LogDensity
-from ._peaks import climb
+from ._peaks import climb, edges_around
 from ._quadrature import MAX_CELLS, Quadrature, check_size, integrate
 
 # Panels on each axis of the first scan, for 1, 2, ... parameters.
-SCAN_PANELS = (1024, 32, 6, 2, 1)
+SCAN_PANELS = (1024, 64, 6, 2, 1)
 POINTWISE_SCAN_PANELS = (128, 8, 2, 1, 1)
 
 Range = tuple[float, float]
@@ -33,9 +34,13 @@ class GridPosterior:
         The normalised marginal density of each parameter at those points.
     log_evidence : float
         Log of the integral of ``exp(log_density)`` over the grid.
+    resolution : float or ndarray
+        For each parameter, the widest gap between the points that searched the whole range. A mode much
+        narrower than this can be missed, unless `grid` is pointed at it with `modes`.
     """
 
-    def __init__(self, quadrature: Quadrature, mode: np.ndarray) -> None:
+    def __init__(self, quadrature: Quadrature, mode: np.ndarray, scan: Sequence[Axis]) -> None:
+        self.resolution = _summary([np.diff(axis.points).max() for axis in scan])
         self.axes = tuple(axis.points for axis in quadrature.axes)
         self.marginals = tuple(quadrature.marginals)
         self.log_evidence = quadrature.log_mass
@@ -63,8 +68,13 @@ class GridPosterior:
 
     def __repr__(self) -> str:
         mean, std = (", ".join(f"{x:.6g}" for x in values) for values in (self._means, self._stds))
+        gaps = ", ".join(f"{gap:.2g}" for gap in np.atleast_1d(self.resolution))
         points = " x ".join(str(axis.size) for axis in self.axes)
-        return f"GridPosterior(mean=[{mean}], std=[{std}], log_evidence={self.log_evidence:.6g}, {points=!s})"
+        return (
+            f"GridPosterior(mean=[{mean}], std=[{std}], log_evidence={self.log_evidence:.6g}, {points=!s})\n"
+            f"Searched at resolution [{gaps}]. A much narrower mode can be missed: point at it with "
+            "grid(..., modes=[point])."
+        )
 
 
 def _summary(values: ArrayLike) -> Summary:
@@ -76,6 +86,7 @@ def grid(
     log_density: Callable[..., Any],
     *axes: Range | ArrayLike,
     step: float | Sequence[float | None] | None = None,
+    modes: ArrayLike | None = None,
     max_cells: int = MAX_CELLS,
 ) -> GridPosterior:
     """Integrate an unnormalised posterior in a few parameters on a grid.
@@ -93,6 +104,9 @@ def grid(
     step : float or sequence, optional
         Put fixed points this far apart on the ``(low, high)`` axes. A sequence has a step or None
         for every axis.
+    modes : array_like, shape (k, parameters), optional
+        Points at or near modes that may be narrower than the result's `resolution`. The grid starts fine
+        around each, and still searches the rest. Every axis must be a ``(low, high)`` with no step.
     max_cells : int, optional
         Largest grid allowed. A cell takes about 11 bytes.
 
@@ -120,15 +134,40 @@ def grid(
     plan = list(zip(specs, _parse_steps(step, specs), strict=True))
     sizes = [axis_size(*item) for item in plan]
     check_size(sizes, max_cells)
+    points = _parse_modes(modes, plan)
 
     density = LogDensity(log_density, [(spec[0], spec[-1]) for spec in specs])
-    scan = SCAN_PANELS if density.vectorized else POINTWISE_SCAN_PANELS
-    panels = scan[min(len(axes), len(scan)) - 1]
+    choices = SCAN_PANELS if density.vectorized else POINTWISE_SCAN_PANELS
+    panels = choices[min(len(axes), len(choices)) - 1]
     adaptive = sum(isinstance(spec, tuple) and spacing is None for spec, spacing in plan)
     while panels > 1 and math.prod(sizes) * (2 * panels) ** adaptive > max_cells:
         panels //= 2  # leave room for refinement
-    quadrature = integrate(density, [build_axis(*item, panels) for item in plan], max_cells)
-    return GridPosterior(quadrature, climb(density, quadrature.axes, quadrature.best))
+    scan = [build_axis(*item, panels) for item in plan]
+    first = [_graded(axis, i, density, points) for i, axis in enumerate(scan)]
+    check_size([axis.points.size for axis in first], max_cells)
+    quadrature = integrate(density, first, max_cells)
+    return GridPosterior(quadrature, climb(density, quadrature.axes, quadrature.best), scan)
+
+
+def _graded(axis: Axis, along: int, density: LogDensity, modes: np.ndarray) -> Axis:
+    if not isinstance(axis, PanelAxis):
+        return axis
+    edges = (edges_around(density, mode, along, axis) for mode in modes)
+    return PanelAxis(np.unique(np.concatenate([axis.edges, *edges])))
+
+
+def _parse_modes(modes: ArrayLike | None, plan: list[tuple[Range | np.ndarray, float | None]]) -> np.ndarray:
+    given = real_array([] if modes is None else modes, "modes")
+    points = given.reshape(-1, len(plan)) if len(plan) == 1 or not given.size else np.atleast_2d(given)
+    if points.shape[1:] != (len(plan),) or (given.ndim > 1 and given.shape != points.shape):
+        raise ValueError(f"modes must list points of {len(plan)} coordinates, got shape {given.shape}")
+    for point in points:
+        for i, (spec, step) in enumerate(plan):
+            if not isinstance(spec, tuple) or step is not None:
+                raise ValueError(f"modes needs the default grid, but the points of axes[{i}] are fixed")
+            if not spec[0] < point[i] < spec[1]:
+                raise ValueError(f"modes has {point.tolist()}, which is not inside axes[{i}], {spec}")
+    return points
 
 
 def _parse_axis(axis: Any, name: str) -> Range | np.ndarray:

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy.optimize import minimize
 
-from ._axes import Axis, PanelAxis
+from ._axes import MIN_PANEL_ULPS, Axis, PanelAxis
 
 RESOLVED_DROP = 1.0  # largest fall in log density from a resolved peak to a neighbouring point
 NEGLIGIBLE_DEPTH = 50.0
+GRADING = 8.0  # how much wider each panel around a given mode is than the last
 
 
 def unresolved_peaks(table: np.ndarray, along: Sequence[int]) -> tuple[np.ndarray, ...]:
@@ -43,6 +44,23 @@ def unresolved_peaks(table: np.ndarray, along: Sequence[int]) -> tuple[np.ndarra
         # Following every peak is affordable only on a line. A concave peak rises less than it drops.
         suspect &= heights + 2 * drops.sum(axis=0) > table.max() - NEGLIGIBLE_DEPTH
     return tuple(index[suspect] for index in peaks)
+
+
+def edges_around(
+    log_density: Callable[..., np.ndarray], mode: np.ndarray, along: int, axis: PanelAxis
+) -> np.ndarray:
+    """Edges of panels that narrow towards a point, until the density is about level across the middle one."""
+    centre, (low, high) = mode[along], axis.bounds
+    reaches = axis.widths.max() / GRADING ** np.arange(1, 20)
+    reaches = reaches[reaches > MIN_PANEL_ULPS * np.spacing(abs(centre))]
+    edges = centre + np.outer(reaches, [-1, 1])
+    is_inside = (low < edges) & (edges < high)
+    probes = np.tile(mode[:, None], 1 + edges.size)
+    probes[along, 1:] = np.where(is_inside, edges, centre).ravel()
+    heights = log_density(*probes)
+    is_steep = ~np.isclose(heights[1:], heights[0], rtol=1e-12, atol=RESOLVED_DROP).reshape(-1, 2).all(axis=1)
+    levels = 1 + np.flatnonzero(is_steep).max(initial=0)
+    return edges[:levels][is_inside[:levels]]
 
 
 def climb(log_density: Callable[..., np.ndarray], axes: Sequence[Axis], best: Sequence[int]) -> np.ndarray:

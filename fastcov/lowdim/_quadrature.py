@@ -18,6 +18,10 @@ MAX_PANEL_POINTS = 200_000  # on one axis; only rounding noise in the density as
 BLOCK_CELLS = 1 << 16
 # Share of the mass that one panel may misplace, for 1, 2, 3 and more parameters.
 PANEL_TOLERANCES = (1e-10, 1e-6, 1e-5, 1e-4)
+# The first grids on a plane split at the faintest blemish, since it may be the foot of a spike.
+# A line's tolerance is strict already, and more axes cannot afford it.
+SEARCH_TOLERANCES = (1e-14, 1e-10)
+MAX_SEARCH_CELLS = 3_000_000
 WARNING_ERROR = 1e-3
 REFUSAL_ERROR = 1e-2
 MAX_ROUGHNESS = 0.1  # a normal density reaches this at a step of about half its standard deviation
@@ -54,9 +58,12 @@ def check_size(shape: Sequence[int], max_cells: int) -> None:
 def integrate(density: LogDensity, axes: Sequence[Axis], max_cells: int = MAX_CELLS) -> Quadrature:
     """Refine the panel axes until they resolve `density`; warn or raise if the result is in doubt."""
     tolerance = PANEL_TOLERANCES[min(len(axes), len(PANEL_TOLERANCES)) - 1]
+    searches = list(SEARCH_TOLERANCES) if len(axes) == 2 and density.vectorized else []
     while True:
         result = _measure(density, axes)
-        finer = _refine(result, tolerance)
+        finer = _refine(result, searches.pop(0)) if searches else None
+        if finer is None or not _affordable(finer, min(max_cells, MAX_SEARCH_CELLS)):
+            finer = _refine(result, tolerance)
         exhausted = finer is not None and not _affordable(finer, max_cells)
         if finer is None or exhausted:
             _judge(result, exhausted, density.name)
