@@ -51,17 +51,58 @@ def flag(value: Any, name: str) -> None:
         raise TypeError(f"{name} must be True or False, not {value!r}")
 
 
-def labels_of(value: Any) -> list[str] | None:
-    """The labels of a pandas DataFrame or Series, which NumPy would use by position."""
-    labels = getattr(value, "columns", value.index if hasattr(value, "iloc") else None)
-    return None if labels is None else [str(label) for label in labels]
+def _axis_labels(value: Any) -> list[list[str] | None]:
+    """Those of each axis of a frame, a Series or an xarray DataArray; none for anything else."""
+    if hasattr(value, "iloc"):
+        axes = value.axes
+    elif hasattr(value, "indexes"):
+        axes = [value.indexes.get(dimension) for dimension in value.dims]
+    elif hasattr(value, "columns"):
+        axes = [None, getattr(value, "column_names", value.columns)]  # Arrow's `columns` are the values
+    else:
+        return []
+    return [None if axis is None else [str(label) for label in axis] for axis in axes]
 
 
-def refuse_other_order(labels: list[str] | None, names: list[str] | None, name: str) -> None:
+def _are_names(labels: list[str] | None) -> bool:
+    """Not 0, 1, 2, ..., which pandas gives to what has no labels."""
+    return labels is not None and labels != [str(place) for place in range(len(labels))]
+
+
+def labels_of(value: Any, name: str = "a matrix") -> list[str] | None:
+    """The labels of a vector, or of the columns of matrices, which NumPy would use by position.
+
+    The rows of a square matrix must agree with its columns, and the items of a list with each other.
+    """
+    if type(value) is np.ndarray:
+        return None
+    if isinstance(value, list | tuple):
+        if not value or isinstance(value[0], numbers.Number):
+            return None
+        return shared_labels({f"{name}[{i}]": labels_of(item, name) for i, item in enumerate(value)})
+    rows, columns = [None, None, *_axis_labels(value)][-2:]
+    if not _are_names(rows) or np.shape(value)[-2] != np.shape(value)[-1]:
+        return columns
+    if not _are_names(columns) and set(rows or ()) != set(columns or ()):
+        return rows
+    refuse_other_order(rows, columns, f"the index of {name}", "its columns")
+    return columns
+
+
+def shared_labels(arguments: dict[str, list[str] | None]) -> list[str] | None:
+    """The labels on which some arguments, given by name, agree."""
+    owner = max(arguments, key=lambda name: (_are_names(arguments[name]), arguments[name] is not None))
+    for name, labels in arguments.items():
+        refuse_other_order(labels, arguments[owner], name, f"the labels of {owner}")
+    return arguments[owner]
+
+
+def refuse_other_order(
+    labels: list[str] | None, names: list[str] | None, name: str, owner: str = "the data's columns"
+) -> None:
+    """Two sets of labels with none in common say nothing about order, and go by position."""
     if labels and names and labels != names and set(labels) & set(names):
-        raise ValueError(
-            f"{name} is labelled {labels} but the data's columns are {names}; put it in their order"
-        )
+        raise ValueError(f"{name} is labelled {labels} but {owner} are {names}; put it in their order")
 
 
 def shape_of(size: Any) -> tuple[int, ...]:
@@ -106,10 +147,12 @@ def number_above(value: Any, name: str, bound: float, bound_text: str = "") -> f
     return float(array)
 
 
-def square_matrices(value: Any, name: str) -> np.ndarray:
+def square_matrices(value: Any, name: str, names: list[str] | None = None) -> np.ndarray:
+    """Labelled matrices must have their rows, their columns and the parameters' `names` in one order."""
     array = real_array(value, name)
     if array.ndim < 2 or array.shape[-1] != array.shape[-2] or array.shape[-1] == 0:
         raise ValueError(f"{name} must have shape (d, d) or (..., d, d) with d at least 1, not {array.shape}")
+    refuse_other_order(labels_of(value, name), names, name, "the parameters' labels")
     return array
 
 

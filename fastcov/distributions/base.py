@@ -35,7 +35,6 @@ class _DrawPlan(NamedTuple):
 
 class MatrixDistribution(abc.ABC):
     _is_inverse: ClassVar[bool]
-    _labels: list[str] | None = None
 
     # Construction
 
@@ -53,14 +52,14 @@ class MatrixDistribution(abc.ABC):
         _ = self._factor
 
     @classmethod
-    def _unchecked(cls, df: ArrayLike, scale: np.ndarray) -> Self:
+    def _unchecked(cls, df: ArrayLike, scale: np.ndarray, labels: list[str] | None = None) -> Self:
         """From parameters that are valid by construction; the scale is factored only if that is needed."""
         self = cls.__new__(cls)
-        self._df, self._scale = np.asarray(df, float), scale
+        self._df, self._scale, self._labels = np.asarray(df, float), scale, labels
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._df, self._scale)
+        return type(self), (self._df, self._scale), {"_labels": self._labels}
 
     def __repr__(self) -> str:
         scale = np.array2string(self._scale, separator=", ", threshold=36).replace("\n", "")
@@ -147,13 +146,14 @@ class MatrixDistribution(abc.ABC):
         Parameters
         ----------
         x : array_like, shape (..., d, d)
-            Symmetric matrices. The leading axes broadcast with the batch.
+            Symmetric matrices. The leading axes broadcast with the batch. If x and the scale are both
+            labelled, they must be in one order.
 
         Returns
         -------
         float, or ndarray of shape (...)
         """
-        d, points = self.dim, checks.square_matrices(x, "x")
+        d, points = self.dim, checks.square_matrices(x, "x", self._labels)
         if points.shape[-1] != d:
             raise ValueError(f"x must have shape (..., {d}, {d}) like the scale, not {points.shape}")
         return checks.plain(log_densities(*self._density_parameters, self._is_inverse, points))

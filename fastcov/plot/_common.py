@@ -59,6 +59,8 @@ def _position(post: Posterior, column: Any, argument: str) -> int:
     if isinstance(column, str):
         if column not in post.names:
             raise ValueError(f"{argument} names {column!r}, but the columns are {post.names}")
+        if post.names.count(column) > 1:
+            raise ValueError(f"{argument} has {column!r}, the name of several columns; give a position")
         return post.names.index(column)
     return index_below(column, post.dim, argument)
 

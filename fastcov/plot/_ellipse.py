@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .. import _checks as checks
 from ..posterior import Posterior
 from ._common import (
     BLUE,
@@ -77,7 +78,7 @@ def ellipse(
         if not isinstance(value, numbers.Real) or not 0 < value < 1:
             raise ValueError(f"{argument} must be a number between 0 and 1, not {value!r}")
     centre, reach = post.location[pair], np.sqrt(-2 * np.log1p(-mass))
-    true_block = None if truth is None else _checked_block(truth, post.dim, pair)
+    true_block = None if truth is None else _checked_block(truth, post.names, pair)
     blocks = post.mean()[None, pair][..., pair] if is_point(post) else _draw_blocks(post, pair, rng)
 
     # The rays are spread evenly around a typical ellipse, so that a thin one is as smooth as a round one.
@@ -102,8 +103,9 @@ def ellipse(
     return ax
 
 
-def _checked_block(truth: ArrayLike, d: int, pair: list[int]) -> np.ndarray:
-    matrix = np.asarray(truth, float)
+def _checked_block(truth: ArrayLike, names: list[str], pair: list[int]) -> np.ndarray:
+    checks.refuse_other_order(checks.labels_of(truth, "truth"), names, "truth")
+    matrix, d = np.asarray(truth, float), len(names)
     if matrix.shape != (d, d):
         raise ValueError(f"truth must have shape ({d}, {d}) to match post, not {matrix.shape}")
     block = matrix[np.ix_(pair, pair)]

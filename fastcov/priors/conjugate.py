@@ -36,7 +36,7 @@ class NormalInverseWishart:
 
     def __init__(self, loc: ArrayLike, mean_precision: float, df: ArrayLike, scale: ArrayLike) -> None:
         self.covariance = InverseWishart(df, scale)
-        self._labels = checks.labels_of(loc) or self.covariance._labels
+        self._labels = checks.shared_labels({"scale": checks.labels_of(scale), "loc": checks.labels_of(loc)})
         self.mean_precision = checks.number_above(mean_precision, "mean_precision", 0)
         self.loc = checks.per_column(checks.above(loc, "loc", -np.inf), "loc", self.covariance.dim)
 

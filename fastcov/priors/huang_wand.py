@@ -41,7 +41,7 @@ class HuangWand:
 
     def logpdf(self, x: ArrayLike) -> Any:
         """The log density at matrices (..., d, d), with a integrated out. It needs a `scale`."""
-        x = checks.square_matrices(x, "x")
+        x = checks.square_matrices(x, "x", self._labels)
         d, scales = x.shape[-1], self._scales(x.shape[-1])
         density = self._log_constant(scales) + log_det_power(x, -(self.df + 2 * d) / 2)
         is_inside = density > -np.inf

@@ -91,7 +91,9 @@ class LKJ:
         self._parameters = {
             name: checks.above(given[name], f"the {name} of sd", 0) for name in names if name != "loc"
         }
-        self._labels = next(filter(None, map(checks.labels_of, given.values())), None)
+        self._labels = checks.shared_labels(
+            {f"the {name} of sd": checks.labels_of(given[name]) for name in self._parameters}
+        )
         self._forms: dict[int, tuple[Terms, np.ndarray, float]] = {}
 
     def __repr__(self) -> str:
@@ -100,7 +102,7 @@ class LKJ:
 
     def logpdf(self, x: ArrayLike) -> Any:
         """The log density over the distinct entries of covariance matrices (..., d, d)."""
-        x = checks.square_matrices(x, "x")
+        x = checks.square_matrices(x, "x", self._labels)
         d, of_det = x.shape[-1], log_det_power(x, self.eta - 1)
         if d not in self._forms:
             self._forms[d] = self._form(d)
