@@ -1,11 +1,13 @@
 """Run every benchmark, and rewrite the figures in docs/performance.md, its chart and the README.
 
-    python benchmarks/report.py
+    python benchmarks/report.py           # about twenty minutes; needs NumPyro
+    python benchmarks/report.py --readme  # only the README's table, in about a minute
 
-It takes about twenty minutes, needs NumPyro, and should have the machine to itself. Each figure stands
-between two comments, such as <!-- speed --> and <!-- /speed -->; the text around them is edited by hand.
+It should have the machine to itself. Each figure stands between two comments, such as <!-- speed --> and
+<!-- /speed -->; the text around them is edited by hand.
 """
 
+import argparse
 import importlib.metadata
 import importlib.util
 import json
@@ -19,21 +21,25 @@ from pathlib import Path
 
 from llvmlite import binding
 from matplotlib.figure import Figure
-from results import duration, results_of, speed_table, table, times
+from results import (
+    NUMBA,
+    ONE_THREAD,
+    PRANGE,
+    README_ROWS,
+    THREADS,
+    THREADS_NOTE,
+    duration,
+    results_of,
+    speed_table,
+    table,
+    times,
+)
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
 AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}
 LIBRARIES = ["numpy", "scipy", "numba", "scikit-learn", "numpyro"]
 CHARTED = ["draws", "weighted Monte Carlo", "Gibbs sweeps", "logpdf"]
-HEADLINES = {
-    "draws, d=2, m=2,000,003": "Inverse-Wishart draw, 2 × 2",
-    "draws, d=11, m=70,001": "Inverse-Wishart draw, 11 × 11",
-    "draws, d=101, m=801": "Inverse-Wishart draw, 101 × 101",
-    "weighted Monte Carlo, d=2, m=100,000,007": "Weighted Monte Carlo draw, 2 × 2",
-    "Gibbs sweeps, d=2, m=100,003": "Gibbs sweep, 2 × 2",
-}
-PEER_NAMES = {"numpy": "vectorised NumPy", "scipy": "SciPy"}
 
 
 def run_suite(*options, **environment):
@@ -69,7 +75,7 @@ def avx2_table(native, narrow):
         )
         for name, result in narrow.items()
     )
-    return table(("Work", "AVX2 only", "Over the time above", "Peer"), rows)
+    return table(("Work", "AVX2 only", "Over the time above", "Peer"), rows) + f"\n\n{THREADS_NOTE}"
 
 
 def memory_table(results):
@@ -80,17 +86,17 @@ def memory_table(results):
     return table(("Work", "Peak"), ((name, f"{peaks[name] / 1e6:,.0f} MB") for name in chosen))
 
 
-def headlines(results):
+def readme_table(results):
     def row(name):
-        ratios = results[name].ratios
-        peers = [peer for peer in PEER_NAMES if peer in ratios and peer in (results[name].peer, "numpy")]
-        return (
-            HEADLINES[name],
-            duration(results[name].seconds),
-            ", ".join(f"{times(ratios[p])} {PEER_NAMES[p]}" for p in peers),
-        )
+        result = results[name]
+        ours = map(duration, (result.seconds, result.times[ONE_THREAD]))
+        library = min(ratio for peer, ratio in result.ratios.items() if peer in ("numpy", "scipy"))
+        return README_ROWS[name], *ours, *map(times, (library, result.ratios[NUMBA], result.ratios[PRANGE]))
 
-    return table(("Work", "Time for each", "Times faster"), map(row, HEADLINES))
+    ours = f"fastcov, {THREADS} threads", "fastcov, 1 thread"
+    library = f"Best of NumPy and SciPy, 1 thread (BLAS {THREADS})"
+    header = "Work", *ours, library, "`@njit` loop, 1 thread", f"`prange` loop, {THREADS} threads"
+    return table(header, map(row, README_ROWS))
 
 
 def draw_chart(native, narrow, path):
@@ -98,7 +104,7 @@ def draw_chart(native, narrow, path):
     for axes, work in zip(figure.subplots(1, len(CHARTED), sharey=True), CHARTED, strict=True):
         for results, style, label in (native, "o-", "this processor"), (narrow, "s--", "AVX2 only"):
             # Later rows are the longer runs of the same d.
-            points = {r.info["d"]: min(r.ratios.values()) for r in results.values() if r.info["work"] == work}
+            points = {r.info["d"]: r.ratio for r in results.values() if r.info["work"] == work}
             axes.loglog(points.keys(), points.values(), style, label=label, markersize=4)
         axes.axhline(1, color="grey", linewidth=1)
         axes.set(title=work[0].upper() + work[1:].replace("ogpdf", "og density"), xlabel="Columns, d")
@@ -106,8 +112,9 @@ def draw_chart(native, narrow, path):
         axes.yaxis.set_major_formatter("{x:g}×")
         axes.minorticks_off()
         axes.grid(alpha=0.3)
-    figure.axes[0].set_yticks([1, 2, 5, 10, 20, 50, 100, 200])
-    figure.axes[0].set_ylabel("Times faster than the fastest peer")
+    figure.axes[0].set_yticks([1, 2, 5, 10, 20, 50])
+    figure.supxlabel(f"fastcov on {THREADS} threads; NumPy and SciPy on 1 (BLAS {THREADS})", size="small")
+    figure.axes[0].set_ylabel("Times faster than the fastest library")
     figure.axes[0].legend(frameon=False)
     figure.savefig(path, dpi=100)
 
@@ -121,6 +128,12 @@ def fill(page, **figures):
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--readme", action="store_true", help="measure and rewrite only the README's table")
+    if parser.parse_args().readme:
+        records = (record for _ in range(2) for record in run_suite("-m", "readme")["benchmarks"])
+        fill(ROOT / "README.md", speed=readme_table(results_of(records)))
+        return
     if not importlib.util.find_spec("numpyro"):
         sys.exit("error: the report needs NumPyro: python -m pip install numpyro")
     # A shared machine has slow spells that outlast a case, so each gets a second pass, minutes later.
@@ -130,7 +143,7 @@ def main():
         narrow = results_of(r for _ in range(2) for r in run_suite("-m", "headline", **AVX2)["benchmarks"])
     fill(page, hardware=hardware(run), speed=speed_table(native.values()), avx2=avx2_table(native, narrow))
     fill(page, memory=memory_table(native))
-    fill(ROOT / "README.md", speed=headlines(native))
+    fill(ROOT / "README.md", speed=readme_table(native))
     draw_chart(native, narrow, ROOT / "docs" / "images" / "speed.png")
     fill(page, nuts=printed_by("versus_nuts.py"))
     fill(page, latency=printed_by("latency.py"))

@@ -2,7 +2,22 @@
 
 from typing import NamedTuple
 
+import numba
+
 OURS, ONE_THREAD, LIMIT = "fastcov", "one thread", "limit"
+NUMBA, PRANGE = "numba loop", "numba prange"
+THREADS = min(2, numba.config.NUMBA_NUM_THREADS)
+THREADS_NOTE = (
+    f"Threads: fastcov and `{PRANGE}` had {THREADS}; `{NUMBA}` and `generator` had 1; `numpyro` had all the "
+    f"cores; the other peers had 1, and {THREADS} inside BLAS."
+)
+README_ROWS = {
+    "draws, d=2, m=2,000,003": "Inverse-Wishart draw, 2 × 2",
+    "draws, d=11, m=70,001": "Inverse-Wishart draw, 11 × 11",
+    "draws, d=101, m=801": "Inverse-Wishart draw, 101 × 101",
+    "weighted Monte Carlo, d=2, m=100,000,007": "Weighted Monte Carlo draw, 2 × 2, inverse-Wishart prior",
+    "Gibbs sweeps, d=2, m=100,003": "Gibbs sweep, 2 × 2, Huang-Wand prior",
+}
 
 
 class Result(NamedTuple):
@@ -24,8 +39,8 @@ class Result(NamedTuple):
 
     @property
     def peer(self):
-        """The one that the target names, or else the fastest."""
-        ratios = self.ratios
+        """The one that the target names, or else the fastest library."""
+        ratios = {peer: ratio for peer, ratio in self.ratios.items() if peer not in (NUMBA, PRANGE)}
         return (
             self.info["rival"] if self.info["rival"] in ratios else min(ratios, key=ratios.get, default=None)
         )
@@ -33,6 +48,11 @@ class Result(NamedTuple):
     @property
     def ratio(self):
         return self.ratios.get(self.peer)
+
+
+def threads_of(contender):
+    """How many threads Numba and BLAS get. NumPy and SciPy use more than one only inside BLAS."""
+    return {ONE_THREAD: (1, 1), NUMBA: (1, 1), PRANGE: (THREADS, 1)}.get(contender, (THREADS, THREADS))
 
 
 def results_of(records):
@@ -76,4 +96,5 @@ def speed_table(results):
             times(limit and result.seconds / limit),
         )
 
-    return table(("Work", "fastcov", "Peers", "Target", "Second thread", "Over limit"), map(row, results))
+    header = "Work", "fastcov", "Peers", "Target", "Second thread", "Over limit"
+    return f"{table(header, map(row, results))}\n\n{THREADS_NOTE}"

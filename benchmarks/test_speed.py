@@ -7,7 +7,7 @@ import limits
 import numba
 import pytest
 from cases import CASES
-from results import LIMIT, ONE_THREAD, OURS
+from results import LIMIT, ONE_THREAD, OURS, README_ROWS, threads_of
 from threadpoolctl import threadpool_limits
 
 
@@ -23,10 +23,9 @@ def peak_bytes(call):
 
 def parameters(case):
     for name in OURS, ONE_THREAD, *case.peers, *([LIMIT] if limits.is_known(case) else []):
-        is_headline = case.target and name not in (ONE_THREAD, LIMIT, "numpyro")
-        yield pytest.param(
-            case, name, id=f"{case.name}: {name}", marks=[pytest.mark.headline] * bool(is_headline)
-        )
+        marks = [pytest.mark.headline] if case.target and name not in (ONE_THREAD, LIMIT, "numpyro") else []
+        marks += [pytest.mark.readme] if case.name in README_ROWS and name not in (LIMIT, "numpyro") else []
+        yield pytest.param(case, name, id=f"{case.name}: {name}", marks=marks)
 
 
 @pytest.mark.parametrize(("case", "contender"), [each for case in CASES for each in parameters(case)])
@@ -37,12 +36,12 @@ def test_speed(benchmark, case, contender):
     run = limits.run_of(case) if contender == LIMIT else case.runs().get(contender.replace(ONE_THREAD, OURS))
     if run is None:
         pytest.skip(f"{contender} is not installed")
-    threads = min(1 if contender == ONE_THREAD else 2, numba.config.NUMBA_NUM_THREADS)
+    threads, blas_threads = threads_of(contender)
     numba.set_num_threads(threads)
     benchmark.group = case.name
     benchmark.extra_info.update(contender=contender, items=run.items, work=case.work, d=case.d)
     benchmark.extra_info.update(size=case.size, target=case.target, rival=case.rival)
-    with threadpool_limits(threads, "blas"):
+    with threadpool_limits(blas_threads, "blas"):
         if not benchmark.disabled:
             run.call()  # to compile
             benchmark.extra_info["peak_bytes"] = peak_bytes(run.call)

@@ -105,11 +105,21 @@ def _inverse_draws(a: np.ndarray, cholesky: np.ndarray) -> np.ndarray:
         draws = np.zeros_like(a)
         draws[0, 0], draws[1, 0], draws[1, 1] = first * first, first * below, below * below + last * last
         return draws
-    factor = np.zeros_like(a)
-    for j in reversed(range(d)):
-        known = np.einsum("ikm,km->im", factor[j:, j + 1 :], a[j + 1 :, j])
-        np.divide(cholesky[j:, j, None] - known, a[j, j], out=factor[j:, j])
-    return _lower_product(factor)
+    return _lower_product(_divide(cholesky[..., None], a))
+
+
+def _divide(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """left @ inverse(right), for lower triangular matrices."""
+    quotient = np.zeros(np.broadcast_shapes(left.shape, right.shape))
+    for j in reversed(range(len(right))):
+        known = np.einsum("ikm,km->im", quotient[j:, j + 1 :], right[j + 1 :, j])
+        np.divide(left[j:, j] - known, right[j, j], out=quotient[j:, j])
+    return quotient
+
+
+def _mirror(lower: np.ndarray) -> None:
+    for j in range(len(lower) - 1):
+        lower[j, j + 1 :] = lower[j + 1 :, j]
 
 
 def _lower_product(factor: np.ndarray) -> np.ndarray:
@@ -135,8 +145,7 @@ def _rvs(dfs: np.ndarray, scale: np.ndarray, size: int, rng: Any, inverse: bool)
     for chunk in _chunks(size, d):
         a = _bartlett(dfs, chunk.stop - chunk.start, rng)
         draws = _inverse_draws(a, cholesky) if inverse else _lower_product(np.tensordot(cholesky, a, 1))
-        for j in range(d - 1):
-            draws[j, j + 1 :] = draws[j + 1 :, j]
+        _mirror(draws)
         if d == 2:  # four strided copies are quicker than one transposition
             for i, j in np.ndindex(2, 2):
                 out[chunk, i, j] = draws[i, j]
@@ -204,21 +213,36 @@ def gibbs(
     warmup: int = 200,
     rng: Any = None,
 ) -> np.ndarray:
-    """Draws (chain, draw, d, d) under the Huang-Wand prior, with the chains side by side."""
+    """Draws (chain, draw, d, d) under the Huang-Wand prior. It is quickest with thousands of chains."""
     rng, d = np.random.default_rng(rng), len(S)
-    sweeps = warmup + draws
-    a = (
-        _bartlett(df + d + n - 1 - np.arange(d), sweeps * chains, rng)
-        .transpose(2, 0, 1)
-        .reshape(sweeps, chains, d, d)
-    )
-    gammas = rng.standard_gamma((df + d) / 2, (sweeps, chains, d))
-    roots, inverse_a = np.empty((sweeps, chains, d, d)), np.tile(np.square(scale) * np.ones(d), (chains, 1))
-    for sweep in range(sweeps):
-        conditional_scale = S + 2 * df * inverse_a[..., None] * np.eye(d)
-        roots[sweep] = np.linalg.solve(np.linalg.cholesky(conditional_scale, upper=True), a[sweep])
-        inverse_a = gammas[sweep] / (df * (roots[sweep] ** 2).sum(-1) + 1 / np.square(scale))
-    return np.linalg.inv(roots[warmup:] @ roots[warmup:].mT).swapaxes(0, 1)
+    dfs, floor = df + n + np.arange(d), (1 / np.square(scale) * np.ones(d))[:, None]
+    out, inverse_a = np.empty((warmup + draws, d, d, chains)), 1 / floor
+    for draw in out:
+        a, diagonal = _bartlett(dfs, chains, rng), S.diagonal()[:, None] + 2 * df * inverse_a
+        if d == 2:
+            root = np.sqrt(diagonal[0])
+            lean = S[1, 0] / root
+            last = np.sqrt(diagonal[1] - lean * lean) / a[1, 1]
+            first, below = root / a[0, 0], (lean - last * a[1, 0]) / a[0, 0]
+            draw[0, 0], draw[1, 0], draw[1, 1] = first * first, first * below, below * below + last * last
+            precisions = draw[(1, 0), (1, 0)] / (first * last) ** 2
+        else:
+            cholesky = _cholesky(S, diagonal)
+            draw[:], inverse = _lower_product(_divide(cholesky, a)), _divide(a, cholesky)
+            precisions = np.einsum("ikm,ikm->km", inverse, inverse)
+        _mirror(draw)
+        inverse_a = rng.standard_gamma((df + d) / 2, (d, chains)) / (df * precisions + floor)
+    return out[warmup:].transpose(3, 0, 1, 2)
+
+
+def _cholesky(matrix: np.ndarray, diagonals: np.ndarray) -> np.ndarray:
+    """The lower factors of a matrix with each of the diagonals (d, m) in place of its own."""
+    factor = np.zeros((len(matrix), *diagonals.shape))
+    for j in range(len(matrix)):
+        known = np.einsum("ikm,km->im", factor[j:, :j], factor[j, :j])
+        np.sqrt(diagonals[j] - known[0], out=factor[j, j])
+        np.divide(matrix[j + 1 :, j, None] - known[1:], factor[j, j], out=factor[j + 1 :, j])
+    return factor
 
 
 def empirical_bayes(S: np.ndarray, n: float, target: np.ndarray) -> tuple[float, np.ndarray]:

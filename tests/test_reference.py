@@ -1,5 +1,6 @@
 """The NumPy reference is an oracle and a baseline, so it is checked too."""
 
+import numpy as np
 import pytest
 from helpers import assert_inverse_wishart, assert_wishart, assert_within_error, random_rows, random_scale
 from numpy.testing import assert_allclose
@@ -31,3 +32,10 @@ def test_estimators(d):
         run = reference.importance(S, 8, 6, scale, 200_000, 0, proposal)
         assert_within_error(run.mean, exact.mean(), run.mcse)
         assert_within_error(run.log_evidence, exact.log_evidence, run.ess**-0.5)
+
+
+def test_the_closed_form_of_gibbs_agrees_with_importance_sampling():
+    S, scale = 9 * random_scale(2), np.array([0.5, 3])
+    last = reference.gibbs(S, 9, 3, scale, 1, chains=20_000, warmup=25, rng=0)[:, 0]
+    post = fc.importance(fc.Scatter(S, 9), fc.HuangWand(3, scale), draws=200_000, rng=0)
+    assert_within_error(last.mean(0), post.mean(), np.hypot(last.std(0) / len(last) ** 0.5, post.mcse))

@@ -1,9 +1,12 @@
 """What is timed. Each case runs fastcov's public API beside its peers, on the same input."""
 
+from results import NUMBA, PRANGE, README_ROWS
+
 from . import closed_forms, distributions, embedded, samplers, summaries
 from .base import cases
 
 NUMPY, SCIPY, BOTH, ALONE = ("numpy",), ("scipy",), ("numpy", "scipy"), ()
+BY_HAND = NUMBA, PRANGE
 
 # fmt: off
 CASES = [
@@ -18,7 +21,7 @@ CASES = [
     ),
     *cases("Wishart draws", distributions.wishart_draws, BOTH, (2, 2_000_003, 20), (11, 70_001, 10)),
     *cases("iter_rvs", distributions.streamed_draws, NUMPY, (2, 100_000_007)),
-    *cases("batch of draws", distributions.batch_draws, SCIPY, (3, 50_021)),
+    *cases("batch of draws", distributions.batch_draws, NUMPY, (3, 50_021)),
     *cases(
         "logpdf", distributions.densities, BOTH,
         (2, 1), (2, 500_003, 20), (3, 300_007, 20), (5, 100_003, 20), (11, 20_011), (31, 2003), (251, 7),
@@ -30,10 +33,10 @@ CASES = [
         (7, 3_000_017, 15), (10, 1_000_003, 15), (13, 500_009), (31, 50_021), (101, 30_011),
     ),
     *cases(
-        "Gibbs sweeps", samplers.gibbs, BOTH,
-        (2, 1001), (2, 100_003, 3000), (3, 30_011), (5, 20_011), (10, 5003, 100), (50, 1001, 8),
-        rival="scipy",
+        "Gibbs sweeps", samplers.gibbs, NUMPY,
+        (2, 1001), (2, 100_003, 5), (3, 30_011), (5, 20_011), (10, 5003, 5),
     ),
+    *cases("Gibbs sweeps", samplers.gibbs, BOTH, (50, 1001, 8)),
     *cases("fit", samplers.default_fit, ALONE, (3, 51), (10, 53), (31, 151)),
     *cases("fit, LKJ", samplers.lkj_fit, ALONE, (3, 51), (31, 151)),
     *cases("fit, custom prior", samplers.custom_fit, ALONE, (3, 51)),
@@ -47,7 +50,8 @@ CASES = [
     *cases("mle, missing cells", closed_forms.em, ALONE, (7, 20_011)),
     *cases("conjugate fits", closed_forms.conjugate_batch, BOTH, (2, 1)),
     *cases("conjugate fits", closed_forms.conjugate_batch, NUMPY, (2, 20_011, 3), (5, 20_011, 3)),
-    *cases("empirical Bayes", closed_forms.empirical_bayes, NUMPY, (5, 1), (5, 2003), (101, 1)),
+    *cases("empirical Bayes", closed_forms.empirical_bayes, NUMPY, (5, 1), (101, 1)),
+    *cases("empirical Bayes", closed_forms.empirical_bayes, ALONE, (5, 2003)),
     *cases("exact intervals", summaries.exact_intervals, NUMPY, (3, 4001), (31, 4001)),
     *cases("chain intervals", summaries.chain_intervals, NUMPY, (3, 4004), (31, 4004)),
     *cases("Gibbs summary", summaries.summary, ALONE, (11, 4004)),
@@ -60,3 +64,4 @@ CASES = [
     *cases("command line", embedded.command_line, ("pandas",), (5, 200_003)),
 ]
 # fmt: on
+CASES = [case._replace(peers=case.peers + BY_HAND) if case.name in README_ROWS else case for case in CASES]

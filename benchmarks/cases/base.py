@@ -24,7 +24,7 @@ class Case(NamedTuple):
     build: Callable[[int, int], dict[str, Run]]  # from d and the size, to fastcov's run and its peers'
     peers: tuple[str, ...]
     target: float | None  # the least ratio of a peer's time to fastcov's
-    rival: str | None  # that peer, if not the fastest
+    rival: str | None  # that peer, if not the fastest library
 
     @property
     def name(self):

@@ -74,18 +74,16 @@ def conjugate_batch(d, size):
 def empirical_bayes(d, size):
     data = random_rows(size * 3 * d, d).reshape(size, 3 * d, d)
 
-    def in_numpy(sets=data[:20]):
-        scatters = reference.scatter(sets)
-        return [
-            reference.empirical_bayes(S, 3 * d - 1, np.diag(S.diagonal()) / (3 * d - 1))[0] for S in scatters
-        ]
+    def in_numpy():
+        first = reference.scatter(data[0])
+        return [reference.empirical_bayes(first, 3 * d - 1, np.diag(first.diagonal()) / (3 * d - 1))[0]]
 
     def check(shrinkages):
-        assert_allclose(shrinkages[0], in_numpy(data[:1])[0], atol=1e-3)
+        assert_allclose(shrinkages[0], in_numpy()[0], atol=1e-3)
 
     return {
         "fastcov": Run(lambda: fc.empirical_bayes(data).shrinkage, size, check),
-        "numpy": Run(in_numpy, min(size, 20), check),
+        "numpy": Run(in_numpy, 1, check),
     }
 
 

@@ -12,6 +12,7 @@ from scipy import stats
 import fastcov as fc
 from fastcov import reference
 
+from . import by_hand
 from .base import RNG, Run
 
 
@@ -48,6 +49,8 @@ def _draws(family, in_numpy, in_scipy, d, size):
         "numpy": Run(lambda: in_numpy(df, scale, most, RNG), most, check),
         "scipy": Run(lambda: theirs.rvs(fewer, random_state=RNG), fewer, check),
     }
+    if family is fc.InverseWishart:
+        runs |= by_hand.peers(by_hand.invwishart_rvs, (df, scale, size), size, check)
     if importlib.util.find_spec("numpyro"):
         runs["numpyro"] = Run(_in_numpyro(family.__name__, df, scale, fewer), fewer, check)
     return runs
@@ -76,15 +79,20 @@ def streamed_draws(d, size):
 def batch_draws(d, size):
     """One draw for each of many parameters, the checks of those parameters included."""
     scale, dfs = random_scale(d), np.linspace(d + 9, d + 30, size)
-    scales, fewer = scale * (dfs - d - 1)[:, None, None], min(size, 200)
+    scales = scale * (dfs - d - 1)[:, None, None]
     check = functools.partial(assert_mean, truth=scale)
 
-    def in_scipy():
-        return np.array([stats.invwishart.rvs(dfs[k], scales[k], random_state=RNG) for k in range(fewer)])
+    def in_numpy():
+        factors = np.linalg.cholesky(scales)
+        for j in reversed(range(d)):  # divide by Bartlett's factor, a column at a time
+            for k in range(j + 1, d):
+                factors[:, k:, j] -= factors[:, k:, k] * RNG.standard_normal((size, 1))
+            factors[:, j:, j] /= np.sqrt(RNG.chisquare(dfs - d + 1 + j))[:, None]
+        return factors @ factors.mT.copy()
 
     return {
         "fastcov": Run(lambda: fc.InverseWishart(dfs, scales).rvs(rng=RNG), size, check),
-        "scipy": Run(in_scipy, fewer, check),
+        "numpy": Run(in_numpy, size, check),
     }
 
 

@@ -9,11 +9,12 @@ from scipy import stats
 import fastcov as fc
 from fastcov import reference
 
+from . import by_hand
 from .base import RNG, Run
 
 
 def weighted(d, size):
-    """From the prior at d = 2. Beyond that the prior is useless, so from a proposal near the posterior."""
+    """Under an inverse-Wishart prior: from it at d = 2, and beyond from a proposal near the posterior."""
     scale, df, n = 3 * random_scale(d), d + 3.0, 5 * d
     scatter = n * random_scale(d)
     data, prior = fc.Scatter(scatter, n), fc.InverseWishart(df, scale)
@@ -29,14 +30,19 @@ def weighted(d, size):
         assert_within_error(result[0], exact.mean(), 1.2 * result[1])
 
     fewer = min(size, 2**23 // d**2)
+    loops = by_hand.peers(by_hand.importance, (scatter, n, df, scale, fewer), fewer, check)
     return {
         "fastcov": Run(ours, size, check),
         "numpy": Run(lambda: reference.importance(scatter, n, df, scale, fewer, RNG, pair), fewer, check),
+        **(loops if d == 2 else {}),
     }
 
 
 def gibbs(d, size):
-    """An item is one sweep of one chain. fastcov's time includes its convergence check."""
+    """An item is one sweep of one chain. fastcov's time includes its convergence check.
+
+    NumPy runs as many chains as suit it, and its sweeps all count although most of them are warm-up.
+    """
     n, df, scale, warmup, chains = 10 * d + 80, 2.0, 25.0, 200, 4
     scatter = n * random_scale(d)
     data, prior = fc.Scatter(scatter, n), fc.HuangWand(df, scale)
@@ -48,19 +54,20 @@ def gibbs(d, size):
             kept.append(stats.invwishart.rvs(df + d + n - 1, scatter + np.diag(2 * df / a), random_state=RNG))
             rates = df * np.linalg.inv(kept[-1]).diagonal() + scale**-2
             a = stats.invgamma.rvs((df + d) / 2, scale=rates, random_state=RNG)
-        return np.array(kept[20:])
+        return np.array([kept[20:]])
 
     def check(sample):
-        assert_mean(sample.reshape(-1, d, d)[:4000:4, 0], truth)
+        assert_mean(sample[:1000, :4000:4, 0].reshape(-1, d), truth)
 
     def ours():
         return fc.gibbs(data, prior, draws=size, warmup=warmup, chains=chains, rng=RNG).draws
 
+    sweeps, many = chains * (warmup + size), max(128, 2**13 // d)
+    loops = by_hand.peers(by_hand.gibbs, (scatter, n, df, scale, size, chains, warmup), sweeps, check)
     return {
-        "fastcov": Run(ours, chains * (warmup + size), check),
-        "numpy": Run(
-            lambda: reference.gibbs(scatter, n, df, scale, 200, chains, 20, RNG), chains * 220, check
-        ),
+        "fastcov": Run(ours, sweeps, check),
+        "numpy": Run(lambda: reference.gibbs(scatter, n, df, scale, 4, many, 12, RNG), many * 16, check),
+        **(loops if d == 2 else {}),
         "scipy": Run(in_scipy, 220, check),
     }
 
