@@ -2,6 +2,7 @@
 
 import numbers
 import operator
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,8 @@ def labels_of(value: Any, name: str = "a matrix") -> list[str] | None:
     if isinstance(value, list | tuple):
         if not value or isinstance(value[0], numbers.Number):
             return None
-        return shared_labels({f"{name}[{i}]": labels_of(item, name) for i, item in enumerate(value)})
+        items = {f"{name}[{i}]": labels for i, item in enumerate(value) if (labels := labels_of(item, name))}
+        return shared_labels(items) if items else None
     rows, columns = [None, None, *_axis_labels(value)][-2:]
     if not _are_names(rows) or np.shape(value)[-2] != np.shape(value)[-1]:
         return columns
@@ -89,7 +91,7 @@ def labels_of(value: Any, name: str = "a matrix") -> list[str] | None:
     return columns
 
 
-def shared_labels(arguments: dict[str, list[str] | None]) -> list[str] | None:
+def shared_labels(arguments: Mapping[str, list[str] | None]) -> list[str] | None:
     """The labels on which some arguments, given by name, agree."""
     owner = max(arguments, key=lambda name: (_are_names(arguments[name]), arguments[name] is not None))
     for name, labels in arguments.items():
