@@ -4,11 +4,14 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
+from ._kernels.gram import TILE, gram_kernel
 from ._kernels.inversion import inversion_kernel
 from ._runtime.memory import kernel_input
-from ._runtime.threads import run_on_matrices
+from ._runtime.threads import run_in_batches, run_on_matrices
+from ._runtime.workers import current_workers, thread_count
 
 _FEWEST_FLOATS_FOR_KERNEL = 2**13  # fewer are not worth compiling or loading it
+_FEWEST_PRODUCTS_FOR_KERNEL = 2**26
 
 
 def diagonal(matrices: np.ndarray) -> np.ndarray:
@@ -42,6 +45,17 @@ def standardise(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The roots of the diagonal, and the matrix divided by them. A zero on the diagonal stays zero."""
     roots = np.sqrt(diagonal(matrices))
     return roots, matrices / outer(np.where(roots > 0, roots, 1.0))
+
+
+def gram(rows: np.ndarray) -> np.ndarray:
+    """rows' rows. Where `workers` holds BLAS to one thread, a wide table's is spread over ours."""
+    n, d = rows.shape[-2:]
+    if d <= 2 * TILE or n * d * d < _FEWEST_PRODUCTS_FOR_KERNEL or rows.ndim > 2 or not current_workers():
+        return rows.mT @ rows
+    corners, out = TILE * np.column_stack(np.triu_indices(-(-d // TILE))), np.empty((d, d))
+    arguments = kernel_input(rows), corners, out
+    run_in_batches(gram_kernel, range(len(corners)), arguments, thread_count(None), n * TILE**2 / 32)
+    return out
 
 
 def inverse(matrices: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ._kernels.moments import moments_kernel, rows_in_block
-from ._linalg import outer, per_matrix
+from ._linalg import gram, outer, per_matrix
 from ._runtime.memory import kernel_input
 from ._runtime.threads import run_blocks, thread_count
 
@@ -91,7 +91,7 @@ def _by_blas(rows: np.ndarray, weights: np.ndarray | None, centre: bool) -> Mome
         offset = origin
     if weights is not None:
         rows *= np.sqrt(weights)[..., None]
-    matrix = rows.mT @ rows
+    matrix = gram(rows)
     # NumPy mirrors the product of one contiguous matrix, but may multiply a strided stack in full.
     return Moments(n, origin, offset, matrix if rows.ndim == 2 else np.maximum(matrix, matrix.mT))
 

@@ -1,16 +1,19 @@
 """The disk cache: never stale, never mixed up, and not required."""
 
+import errno
+import resource
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 from helpers import run_code
 
 import fastcov as fc
-from fastcov._kernels.compilation import cpu_features
+from fastcov._kernels.compilation import cpu_features, kernel
 
 DRAW = """
 import numpy as np, fastcov as fc
@@ -61,6 +64,58 @@ def test_it_runs_with_nowhere_to_write(install):
     output = run_code(DRAW.format(d=2), HOME=blocked, XDG_CACHE_HOME=blocked)
     assert output.split() == [expected(2), "1", str(install / "__init__.py")]
     assert set(install.parent.rglob("*")) == files
+
+
+def _double(x):
+    return 2 * x
+
+
+def compilations():
+    """Of a small kernel in a new dispatcher, which knows no more than a new process."""
+    dispatcher = kernel(_double)
+    assert dispatcher(21) == 42
+    return sum(dispatcher.stats.cache_misses.values())
+
+
+@pytest.fixture
+def cached_files(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    return lambda: [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+DAMAGE = {
+    "empty": lambda content: b"",
+    "cut short": lambda content: content[: len(content) // 2],
+    "a hole": lambda content: content[:40] + bytes(40) + content[80:],
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+def test_a_damaged_file_is_compiled_again_and_repaired(cached_files, damage):
+    assert (compilations(), compilations()) == (1, 0)
+    assert cached_files()
+    for path in cached_files():
+        path.write_bytes(damage(path.read_bytes()))
+        assert (compilations(), compilations()) == (1, 0)
+
+
+def test_on_a_full_disk_it_runs_uncached_and_leaves_nothing(cached_files):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))  # writes fail part of the way through
+    try:
+        counts = compilations(), compilations()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (counts, cached_files()) == ((1, 1), [])
+
+
+def test_a_filled_cache_is_used_when_it_is_read_only(cached_files, monkeypatch):
+    def refuse(**options):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    assert compilations() == 1
+    monkeypatch.setattr("tempfile.TemporaryFile", refuse)  # Numba's probe; permissions do not stop root
+    assert compilations() == 0
 
 
 def test_a_processor_without_avx512_gets_the_same_draws():

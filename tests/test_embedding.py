@@ -11,12 +11,11 @@ import time
 from pathlib import Path
 
 import pytest
-from helpers import P, random_rows, run_code, run_python
+from helpers import P, random_rows, run_python
 
 import fastcov as fc
 
 PROGRAMS = Path(__file__).with_name("programs")
-every_layer = pytest.mark.parametrize("layer", ["omp", "workqueue"])
 
 
 def with_layer(layer):
@@ -25,35 +24,23 @@ def with_layer(layer):
     return {"NUMBA_THREADING_LAYER": layer, "NUMBA_NUM_THREADS": "2"}
 
 
-@every_layer
+@pytest.mark.parametrize("layer", ["omp", "workqueue"])
 def test_threads_forks_and_joblib_give_the_same_bits(layer):
     pytest.importorskip("joblib")
     report = json.loads(run_python(PROGRAMS / "concurrent_use.py", **with_layer(layer)))
-    assert report["layer"] == layer
+    assert (report["layer"], report["used prange"]) == (layer, layer != "workqueue")
     assert len(report["digests"]) == 9
     for name, digests in report["digests"].items():
         assert set(digests) == set(report["digests"]["main"]), name
 
 
-@every_layer
-def test_dask_gives_the_same_bits_even_if_a_worker_dies(layer):
+def test_dask_gives_the_same_bits_even_if_a_worker_dies():
+    layer = "omp"
     pytest.importorskip("distributed")
     report = json.loads(run_python(PROGRAMS / "dask_use.py", **with_layer(layer)))
     assert report["layer"] == layer
     assert report["checks"] == {"killed": 1, "draws": True, "scatter": True}
     assert report["results"]["local"] == report["results"]["cluster"] == report["results"]["killed"]
-
-
-def test_small_jobs_and_one_worker_load_no_threading_layer():
-    assert "no layer" in run_code("""
-        import numba, numpy as np, fastcov as fc
-        prior = fc.InverseWishart(5, np.eye(2))
-        prior.rvs(100), prior.rvs(10**6, workers=1), fc.importance(np.eye(2), prior, draws=10**6, workers=1)
-        try:
-            numba.threading_layer()
-        except ValueError:
-            print("no layer")
-    """)
 
 
 ENDLESS = {

@@ -1,4 +1,4 @@
-"""Every jit option in one place, and a disk cache that cannot go stale."""
+"""Every jit option in one place, and names under which cached code cannot go stale."""
 
 import functools
 import hashlib
@@ -7,9 +7,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import llvmlite
 import numba
 from llvmlite import binding
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, overload
+
+from .cache import KernelCache
 
 # fastmath is set, and not left to its default, because a callee without it inherits its caller's flags.
 _OPTIONS = {"error_model": "numpy", "fastmath": False, "nogil": True}
@@ -72,23 +76,28 @@ def as_written(typing: Any) -> Any:
 def bind(function: Callable[..., Any], **bound: Any) -> Callable[..., Any]:
     """A copy of a function with `bound` in place of those globals, under a name of its own.
 
-    Numba's cache notices edits to one file only, never holds a closure, and can swap the code of two
-    processes that write under one name. So the name carries a digest of all kernel sources, the processor
-    and `bound`.
+    The name is the key to the cache, so it carries a digest of all kernel sources and one of `bound`.
     """
-    variant = hashlib.sha256(repr([_build_digest(), *map(_describe, bound.values())]).encode())
+    variant = hashlib.sha256(repr([function.__module__, *map(_describe, bound.values())]).encode())
     copy = types.FunctionType(function.__code__, function.__globals__ | bound, function.__name__)
-    copy.__qualname__ = f"{function.__name__}_{variant.hexdigest()[:16]}"
+    copy.__qualname__ = f"{function.__name__}_{build_digest()}_{variant.hexdigest()[:12]}"
     return copy
 
 
-def kernel(function: Callable[..., Any], *, parallel: bool = False, **bound: Any) -> Callable[..., Any]:
+def kernel(function: Callable[..., Any], *, options: dict[str, bool] | None = None, **bound: Any) -> Any:
     """An entry point, cached on disk. Callers must use only one signature of it."""
-    options = {"parallel": parallel, "no_cfunc_wrapper": True, **_OPTIONS}
-    try:
-        return numba.njit(cache=True, **options)(bind(function, **bound))
-    except RuntimeError:  # no writable cache folder
-        return numba.njit(**options)(bind(function, **bound))
+    function = bind(function, **bound)
+    dispatcher = numba.njit(**{"no_cfunc_wrapper": True, **_OPTIONS, **(options or {})})(function)
+    dispatcher._cache = KernelCache(function.__qualname__)
+    return dispatcher
+
+
+def address_of(dispatcher: Any, signature: Any, *, from_c: bool = False) -> int:
+    """Of a kernel's code, to be called by Numba's convention or else from C."""
+    with global_compiler_lock:
+        compiled = dispatcher.get_compile_result(signature)
+        name = compiled.fndesc.llvm_cfunc_wrapper_name if from_c else compiled.fndesc.llvm_func_name
+        return compiled.library.get_pointer_to_function(name)
 
 
 def _describe(value: Any) -> str:
@@ -96,10 +105,11 @@ def _describe(value: Any) -> str:
 
 
 @functools.cache
-def _build_digest() -> str:
+def build_digest() -> str:
+    """Of the sources of the kernels, the compiler and the processor."""
     digest = hashlib.sha256()
     for path in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(path.read_bytes())
     processor = numba.config.CPU_NAME or binding.get_host_cpu_name()
-    digest.update(repr((numba.__version__, processor, sorted(cpu_features()))).encode())
-    return digest.hexdigest()
+    digest.update(repr((numba.__version__, llvmlite.__version__, processor, sorted(cpu_features()))).encode())
+    return digest.hexdigest()[:12]

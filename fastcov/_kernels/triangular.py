@@ -122,14 +122,22 @@ def gram(factor: Grid, d: int, out: Grid) -> None:
 
 
 @subroutine
+def add_cross_products(
+    left: Grid, right: Grid, shape: tuple[int, int, int], is_upper: bool, out: Grid
+) -> None:
+    """Add left' @ right, of shape (rows, inner) times (inner, columns), to `out` or its upper triangle."""
+    as_written()
+    (rows, inner, columns), step = shape, STRIP // lanes_in(out)
+    for j in range(0, columns, step):
+        for i in range(0, min(j + step, rows) if is_upper else rows, _ROWS):
+            s0, s1, s2, s3 = _tile(left, right, i, j, 0, inner, True)
+            _store_tile(out, i, j, _remainder(out, i, j, (-s0, -s1, -s2, -s3)))
+
+
+@inline
 def add_gram(rows: Grid, count: int, d: int, out: Grid) -> None:
     """Add rows[:count]' @ rows[:count] to the upper triangle of `out`."""
-    as_written()
-    columns = STRIP // lanes_in(out)
-    for j in range(0, d, columns):
-        for i in range(0, min(j + columns, d), _ROWS):
-            s0, s1, s2, s3 = _tile(rows, rows, i, j, 0, count, True)
-            _store_tile(out, i, j, _remainder(out, i, j, (-s0, -s1, -s2, -s3)))
+    add_cross_products(rows, rows, (d, count, d), True, out)
 
 
 # What `product` may assume about an operand.

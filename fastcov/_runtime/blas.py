@@ -1,38 +1,39 @@
-"""Limiting the threads of BLAS, and leaving them as they were found.
+"""Holding BLAS to one thread, and leaving it as it was found.
 
-Most builds have one setting for the whole process, so calls that overlap cannot each restore what they
-saw. The lowest of their limits holds, until the last has returned.
+Most builds have one setting for the whole process, so calls that overlap cannot each restore what they saw:
+the first holds it and the last releases it.
 """
 
+import contextlib
 import functools
 import threading
 from typing import Any
 
-from .forks import at_fork, no_fork
+from .forks import at_fork, no_fork, no_fork_while_loading
 
-_limits: dict[int, int] = {}  # by thread
-_changes: dict[tuple[Any, int | None], tuple[int, int]] = {}  # the counts found and set, by library and scope
+_holders: set[int] = set()  # threads
+_found: dict[tuple[Any, int | None], int] = {}  # the counts to restore, by library and thread
 
 
-def limit_blas(limit: int | None) -> None:
-    """Set the calling thread's limit, or lift it with None. It never raises a count that the user set."""
+def hold_blas() -> None:
     thread, (libraries, control) = threading.get_ident(), _libraries()
     with no_fork, control:
-        if limit is None:
-            _limits.pop(thread, None)
-        else:
-            _limits[thread] = limit
+        _holders.add(thread)
         for library, is_per_thread in libraries:
-            scope = library, thread if is_per_thread else None
-            lowest = limit if is_per_thread else min(_limits.values(), default=None)
-            current = library.get_num_threads()
-            found, ours = _changes.pop(scope, (current, current))
-            found = found if current == ours else current  # the user has changed it meanwhile
-            wanted = found if lowest is None else min(found, lowest)
-            if wanted != found:
-                _changes[scope] = found, wanted
-            if wanted != current:
-                library.set_num_threads(wanted)
+            if (count := library.get_num_threads()) > 1:
+                _found[library, thread if is_per_thread else None] = count
+                library.set_num_threads(1)
+
+
+def release_blas() -> None:
+    thread = threading.get_ident()
+    with no_fork, _libraries()[1] if _found else contextlib.nullcontext():
+        _holders.discard(thread)
+        for library, owner in list(_found):
+            if owner == thread or (owner is None and not _holders):
+                count = _found.pop((library, owner))
+                if library.get_num_threads() == 1:  # or else the user has set it meanwhile
+                    library.set_num_threads(count)
 
 
 @functools.cache
@@ -41,10 +42,11 @@ def _libraries() -> tuple[list[tuple[Any, bool]], Any]:
 
     Outside one, threadpoolctl would from then on ignore the limits that any other thread sets.
     """
-    import scipy.linalg  # noqa: F401 (it may bring a BLAS of its own)
-    import threadpoolctl
+    with no_fork_while_loading:
+        import scipy.linalg  # noqa: F401 (it may bring a BLAS of its own)
+        import threadpoolctl
 
-    controller = threadpoolctl.ThreadpoolController()
+        controller = threadpoolctl.ThreadpoolController()
     libraries = [
         (each, each.internal_api == "mkl" or getattr(each, "threading_layer", "") == "openmp")
         for each in controller.select(user_api="blas").lib_controllers
@@ -53,10 +55,9 @@ def _libraries() -> tuple[list[tuple[Any, bool]], Any]:
     return libraries, controller.select(user_api=[]).limit()
 
 
-def _lift_in_child() -> None:
-    if _limits:
-        _limits.clear()
-        limit_blas(None)
+def _release_in_child() -> None:
+    _holders.clear()
+    release_blas()
 
 
-at_fork(after_in_child=_lift_in_child)
+at_fork(after_in_child=_release_in_child)

@@ -14,13 +14,17 @@ class TooLargeError(ValueError, MemoryError):
     """The result asked for is larger than the memory of this machine or container."""
 
 
+def size_text(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
+
+
 def allocate(shape: tuple[int, ...], advice: str) -> np.ndarray:
     """An empty float64 array. NumPy alone would succeed, on memory that the system only promises."""
     needed = 8 * math.prod(shape)
     if needed > memory_bytes():
         raise TooLargeError(
-            f"a result of shape {shape} needs {needed:,} bytes ({needed / 1e9:,.1f} GB), and this process "
-            f"may use {memory_bytes() / 1e9:.1f} GB; {advice}"
+            f"a result of shape {shape} needs {needed:,} bytes ({size_text(needed)}), and this process "
+            f"may use {size_text(memory_bytes())}; {advice}"
         )
     if needed < _ALWAYS_NEW_PAGES:
         return np.empty(shape)

@@ -1,22 +1,23 @@
-"""Spreading a kernel's blocks over threads, in a way that is safe where it is called.
+"""Spreading a kernel's blocks over threads, in a way that changes nothing for the rest of the process.
 
-Numba's OpenMP layer kills a forked child that uses it, and its workqueue layer aborts when two Python
-threads use it at once. So only the main thread of an original process uses the `prange` driver.
-Elsewhere the same blocks run on a pool of Python threads, with the same results.
+The `prange` driver runs them if the process has started one of Numba's thread-safe layers. We never start
+one: that fixes the layer, NUMBA_NUM_THREADS and multiprocessing's start method for good; after it, OpenMP
+kills a forked child that uses it, and TBB is lost to a child of any thread but the first. The workqueue layer
+aborts if two threads enter it. So elsewhere the same pieces go to a pool of our own, with the same results.
 """
 
 import functools
-import multiprocessing
-import os
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import numba
 import numpy as np
 
 from .._kernels.bartlett import group_width, nanoseconds_per_draw
-from .._kernels.blocks import BlockKernel
+from .._kernels.blocks import BlockKernel, prange_driver
+from .forks import at_fork, no_fork
+from .pool import run_on_pool
 from .progress import Progress
 from .workers import thread_count
 
@@ -24,16 +25,29 @@ _NANOSECONDS_WORTH_A_THREAD = 5e4
 _NANOSECONDS_IN_BATCH = 3e7  # Ctrl-C waits for the kernel to return
 _NANOSECONDS_TO_MAP_A_BYTE = 0.5
 
-_is_forked = False
+
+def _running_layer() -> str | None:
+    try:
+        return numba.threading_layer()
+    except ValueError:
+        return None
 
 
-def _note_fork() -> None:
-    global _is_forked
-    _is_forked = True
+def _note_inheritance() -> None:
+    """A layer that is running at a fork, or before we are imported, may belong to a parent process."""
+    global _may_be_inherited
+    _may_be_inherited = _running_layer() is not None
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)
+_may_be_inherited: bool
+_note_inheritance()
+at_fork(after_in_child=_note_inheritance)
+
+
+def _own_layer() -> str | None:
+    """Only for the main thread: each other one would get a team of threads to itself."""
+    is_main = threading.get_ident() == threading.main_thread().ident
+    return _running_layer() if is_main and not _may_be_inherited else None
 
 
 def run_blocks(
@@ -41,19 +55,21 @@ def run_blocks(
 ) -> None:
     """Run the blocks, each of about so many nanoseconds, in one go."""
     parts = min(threads, len(blocks), int(len(blocks) * nanoseconds / _NANOSECONDS_WORTH_A_THREAD))
+    layer = _own_layer() if parts > 1 else None
+    if layer == "workqueue":  # the prange driver keeps to `set_num_threads` by itself
+        with no_fork:
+            parts = min(parts, numba.get_num_threads())
     if parts <= 1:
         kernel.serial(blocks.start, blocks.stop, *arguments)
         return
     grain = max(kernel.grain, int(_NANOSECONDS_WORTH_A_THREAD / nanoseconds))
     bounds = _shrinking_pieces(blocks, parts, min(grain, -(-len(blocks) // parts)))
-    is_original = not _is_forked and multiprocessing.parent_process() is None
-    if is_original and threading.current_thread() is threading.main_thread():
-        if not kernel.parallel(bounds, parts, arguments):
-            raise MemoryError("a thread could not allocate its workspace; try fewer workers")
+    if layer in ("omp", "tbb"):
+        is_finished = kernel.parallel(bounds, arguments, prange_driver(), parts)
     else:
-        serial = kernel.serial
-        with ThreadPoolExecutor(parts) as pool:
-            list(pool.map(lambda first, last: serial(first, last, *arguments), bounds, bounds[1:]))
+        is_finished = run_on_pool(kernel, bounds, arguments, parts)
+    if not is_finished:
+        raise MemoryError("a thread could not allocate its workspace; try fewer workers")
 
 
 @functools.lru_cache

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from .blas import limit_blas
+from .blas import hold_blas, release_blas
 from .forks import at_fork
 from .machine import cores
 
@@ -47,16 +47,17 @@ def with_workers(
     outer = _limits.get(thread)
     if outer is not None and workers is None:
         return function(*args, **kwargs)
-    thread_count(workers)  # a bad value is an error even if no step would use it
+    if workers is not None:
+        thread_count(workers)  # a bad value is an error even if no step would use it
     try:
         _limits[thread] = _EVERY_CORE if workers is None else int(workers)
         if outer is None:
-            limit_blas(1)
+            hold_blas()
         return function(*args, **kwargs)
     finally:
         if outer is None:
             _limits.pop(thread, None)
-            limit_blas(None)
+            release_blas()
         else:
             _limits[thread] = outer
 

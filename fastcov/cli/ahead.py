@@ -11,7 +11,9 @@ import numpy as np
 
 import fastcov as fc
 
+from .._kernels.blocks import prange_driver
 from .._kernels.unrolled import LARGEST_UNROLLED
+from .._runtime.workers import with_workers
 from .output import say
 
 _DIMENSIONS = (2, LARGEST_UNROLLED + 2, 65)  # pairs, matrices side by side in vectors, and one at a time
@@ -22,9 +24,10 @@ def compile_everything() -> None:
     for name, call in calls():
         start = time.perf_counter()
         with warnings.catch_warnings(action="ignore", category=fc.UnreliableRunWarning):  # the runs are short
-            for workers in 1, None:
-                call(workers=workers)
+            for workers in 1, 2:  # 2 even on one core, since the cache may be used on more
+                with_workers(workers, call, workers=workers)
         say(f"{name}: ready in {time.perf_counter() - start:.1f} s")
+    prange_driver()
 
 
 def calls() -> Iterator[tuple[str, Callable[..., Any]]]:
@@ -47,6 +50,11 @@ def calls() -> Iterator[tuple[str, Callable[..., Any]]]:
             run = functools.partial(fc.gibbs, rows, chains=chains, draws=min(2000, size // 8), rng=0)
             yield f"gibbs, d = {d}, {chains} chains", functools.partial(_summarised, run)
 
+    yield (
+        "the scatter of a wide table",
+        functools.partial(fc.fit, rng.standard_normal((999, 300)), fc.Jeffreys()),
+    )
+
     # The other samplers have one kernel for every d.
     rows = rng.standard_normal((60, 3))
     custom = fc.CustomPrior(numba.njit(_exponential_variances))
@@ -66,16 +74,16 @@ def _exponential_variances(covariance: np.ndarray) -> float:
     return -np.trace(covariance)
 
 
-def _draw_and_evaluate(distribution: fc.InverseWishart, size: int, workers: int | None) -> None:
+def _draw_and_evaluate(distribution: fc.InverseWishart, size: int, workers: int) -> None:
     distribution.logpdf(distribution.rvs(1 if workers == 1 else size, rng=0, workers=workers))
 
 
-def _closed_forms(rows: np.ndarray, prior: fc.InverseWishart, workers: int | None) -> None:
+def _closed_forms(rows: np.ndarray, prior: fc.InverseWishart, workers: int) -> None:
     cells = _FLOATS_FOR_THREADS // 16 if workers == 1 else 4 * _FLOATS_FOR_THREADS
     fc.mle(np.tile(rows, (cells // rows.size + 1, 1)))  # only long tables go through a kernel
     fc.empirical_bayes(rows if workers == 1 else np.tile(rows, (64, 1, 1))).mean()
     fc.conjugate(rows, prior).predict(cells // rows.shape[1], rng=0)
 
 
-def _summarised(run: Callable[..., fc.Posterior], workers: int | None) -> None:
+def _summarised(run: Callable[..., fc.Posterior], workers: int) -> None:
     run(workers=workers).summary(0.5, ["sd", "precision"])

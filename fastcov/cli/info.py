@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.metadata
+import math
 import os
 import platform
 from pathlib import Path
@@ -10,14 +11,15 @@ from typing import Any
 import numba
 from llvmlite import binding
 
-from .. import __version__, _kernels
-from .._kernels.compilation import cpu_features
-from .._kernels.draws import draw_kernel
-from .._runtime.threads import thread_count
+from .. import __version__
+from .._kernels.cache import SUFFIX, cache_folders
+from .._kernels.compilation import build_digest, cpu_features
+from .._runtime.machine import cores, cpu_quota, memory_bytes
+from .._runtime.memory import size_text
 from .ahead import compile_everything
 from .output import show
 
-_CORE = ["numpy", "scipy", "numba", "llvmlite"]
+_CORE = ["numpy", "scipy", "numba", "llvmlite", "threadpoolctl"]
 _OPTIONAL = ["matplotlib", "pandas", "pyarrow", "openpyxl", "scikit-learn", "dask"]
 _VECTOR_FEATURES = ("sse4", "avx", "fma", "neon", "sve", "vsx")
 
@@ -25,8 +27,8 @@ _VECTOR_FEATURES = ("sse4", "avx", "fma", "neon", "sve", "vsx")
 def add_to(commands: Any) -> None:
     parser = commands.add_parser(
         "info",
-        help="print versions, CPU features, threads and the state of the cache",
-        description="Print versions, CPU features, threads and the state of the cache of compiled kernels.",
+        help="print versions, CPU features, threads, memory and the state of the cache",
+        description="Print versions, CPU features, threads, memory and the state of the kernels' cache.",
         epilog="example:\n  python -m fastcov info --compile",
     )
     parser.set_defaults(run=_run)
@@ -34,21 +36,23 @@ def add_to(commands: Any) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    dispatcher: Any = draw_kernel(2).serial
-    folder = dispatcher.stats.cache_path
+    readable, writable = cache_folders()
     if arguments.compile:
-        if folder is None:
+        if writable is None:
             raise RuntimeError("there is no writable cache folder to compile into; set NUMBA_CACHE_DIR")
         compile_everything()
+    quota = f", under a quota of {cpu_quota():g}" if cpu_quota() < math.inf else ""
     facts = {
         "fastcov": __version__,
         "python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
         **{name: _version(name) for name in _CORE + _OPTIONAL},
         "cpu": numba.config.CPU_NAME or binding.get_host_cpu_name(),
         "features": " ".join(sorted(name for name in cpu_features() if name.startswith(_VECTOR_FEATURES))),
-        "threads": f"{thread_count(None)} of {os.cpu_count()} cores; NUMBA_NUM_THREADS sets it",
-        "cache": folder or "none, so each process compiles anew; set NUMBA_CACHE_DIR to a writable folder",
-        "kernels": _cache_contents(Path(folder)) if folder else "0",
+        "threads": f"{cores()} of {os.cpu_count()} cores{quota}; NUMBA_NUM_THREADS caps it",
+        "memory": size_text(memory_bytes()) if memory_bytes() < math.inf else "not known",
+        "cache": writable
+        or "no writable folder, so other kernels compile in each process; set NUMBA_CACHE_DIR",
+        "kernels": _cache_contents(readable),
     }
     show("\n".join(f"{name:<14}{value}" for name, value in facts.items()))
 
@@ -60,10 +64,10 @@ def _version(distribution: str) -> str:
         return "not installed"
 
 
-def _cache_contents(folder: Path) -> str:
-    """A change to any kernel's source makes all the earlier ones stale."""
-    changed = max(path.stat().st_mtime for path in Path(_kernels.__file__).parent.rglob("*.py"))
-    files = [path.stat() for path in folder.glob("*.nbc")]
-    stale = sum(file.st_mtime < changed for file in files)
-    megabytes = sum(file.st_size for file in files) / 1e6
-    return f"{len(files) - stale} compiled, and {stale} older than their source; {megabytes:.1f} MB"
+def _cache_contents(folders: list[Path]) -> str:
+    files = [path for folder in folders for path in folder.glob(f"*{SUFFIX}")]
+    current = sum(build_digest() in path.name for path in files)
+    megabytes = sum(path.stat().st_size for path in files) / 1e6
+    return (
+        f"{current} compiled, and {len(files) - current} for another version or processor; {megabytes:.1f} MB"
+    )

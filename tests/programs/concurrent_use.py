@@ -1,4 +1,4 @@
-"""Run the same jobs in the main thread, then under each kind of concurrency, and print their digests."""
+"""Print the digests of the same jobs before and after Numba's layer starts, and under each concurrency."""
 
 import hashlib
 import json
@@ -11,6 +11,7 @@ import numba
 import numpy as np
 
 import fastcov as fc
+from fastcov._kernels.blocks import prange_driver
 
 PRIOR = fc.InverseWishart(5, [[4, 1.5], [1.5, 2]])
 ROWS = np.random.default_rng(0).normal(size=(40, 2))
@@ -40,7 +41,9 @@ def in_a_bare_fork():
 
 if __name__ == "__main__":
     results = {"main": [jobs()]}
-    layer = numba.threading_layer()  # raises unless a parallel kernel has run
+    numba.get_num_threads()  # starts the layer
+    results["main"].append(jobs())
+    layer, used_prange = numba.threading_layer(), prange_driver.cache_info().currsize > 0
     with ThreadPoolExecutor(4) as pool:
         futures = [pool.submit(jobs) for _ in range(8)]
         results["threads"] = [jobs()] + [future.result() for future in futures]
@@ -54,4 +57,4 @@ if __name__ == "__main__":
         results[f"joblib {backend}"] = joblib.Parallel(2, backend=backend)(
             joblib.delayed(jobs)() for _ in range(3)
         )
-    print(json.dumps({"layer": layer, "digests": results}))
+    print(json.dumps({"layer": layer, "used prange": used_prange, "digests": results}))

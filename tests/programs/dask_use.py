@@ -34,6 +34,7 @@ def kill_a_busy_worker(client, killed):
 
 
 if __name__ == "__main__":
+    numba.get_num_threads()  # starts the layer
     results, killed = {"local": job()}, []
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
     with LocalCluster(n_workers=2, threads_per_worker=2, **options) as cluster, Client(cluster) as client:
