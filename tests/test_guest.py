@@ -4,6 +4,8 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -55,6 +57,31 @@ def test_blas_is_held_until_the_last_of_overlapping_calls_ends():
 
 def test_one_worker_means_one_core_at_every_step_and_the_same_bits():
     output_of("one_worker")
+
+
+def test_calls_that_overlap_leave_the_warning_filters_as_found():
+    """The first to silence its function's warnings is the first to end."""
+    inside, may_end = ([threading.Event(), threading.Event()] for _ in range(2))
+
+    def grid(which):
+        def log_density(x):
+            if warnings.filters[0][:3] == ("ignore", None, Warning):
+                inside[which].set()
+                may_end[which].wait(60)
+            return -(x**2)
+
+        return fc.lowdim.grid(log_density, (-9, 9))
+
+    fc.lowdim.grid(lambda x: -(x**2), (-9, 9))  # its imports add filters
+    before, futures = list(warnings.filters), []
+    with ThreadPoolExecutor(2) as pool:
+        for which in 0, 1:
+            futures.append(pool.submit(grid, which))
+            assert inside[which].wait(60)
+        for event, future in zip(may_end, futures, strict=True):
+            event.set()
+            future.result()
+    assert warnings.filters == before
 
 
 def test_a_posterior_keeps_its_workers_and_leaves_the_default_alone():

@@ -1,11 +1,12 @@
 """Calling a user's log density."""
 
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+
+from .._warnings import silenced
 
 # Small, because a likelihood usually makes temporaries of (observations x points).
 POINTS_PER_CALL = 8192
@@ -70,8 +71,7 @@ class LogDensity:
     def _acts_elementwise(self, probes: list[np.ndarray]) -> bool:
         """Compare values as well as shapes, since a sum over data can also swallow the points."""
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
+            with silenced():
                 together = self._call(probes)
                 apart = [self._call(point) for point in np.transpose(probes)[..., None]]
         except (TypeError, ValueError):
