@@ -9,7 +9,7 @@ import numba
 import numpy as np
 from scipy import stats
 
-from fastcov.inference.chains import run_model
+from fastcov.inference.chains import ChainRun
 from fastcov.inference.likelihood import likelihood_of
 from fastcov.inference.models import model_of
 
@@ -114,4 +114,4 @@ def run_chains(data, prior, seed, draws=250, thin=1, assume_centered=False):
     rng = np.random.default_rng(seed)
     likelihood = likelihood_of(data, assume_centered, prior, allow_gaps=True)
     model = model_of(likelihood, prior, 8, rng)
-    return run_model(likelihood, prior, model, draws, 150, thin, rng, None, None)
+    return ChainRun(likelihood, prior, model, draws, rng, None).restart(150, thin)

@@ -14,7 +14,7 @@ from helpers import (
 from scipy import stats
 
 import fastcov as fc
-from fastcov.inference.chains import run_model
+from fastcov.inference.chains import ChainRun
 from fastcov.inference.likelihood import likelihood_of
 from fastcov.inference.models import model_of
 
@@ -138,7 +138,9 @@ def test_rotations_of_the_loadings_keep_their_prior_and_their_product(monkeypatc
         return (z() * np.exp(2 * log_taus)[..., None]).mT @ z()
 
     z_before, product_before = z(), product()
-    run_model(likelihood, prior, model, 40, 0, 1, rng, None, None)
+    chains = ChainRun(likelihood, prior, model, 40, rng, None)
+    chains.restart(0, 1)
+    model.starts[...] = chains.positions
     assert np.abs(z() - z_before).mean() > 0.3
     np.testing.assert_allclose(product(), product_before, atol=1e-9)
     assert_distributed(log_taus - centres, stats.norm())

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import signal, stats
 
 import fastcov as fc
-from fastcov.posterior.diagnostics import SplitChains, bulk_ess_and_rhat, split
+from fastcov.posterior.diagnostics import SplitChains, convergence, split
 
 short_runs = pytest.mark.filterwarnings("ignore::fastcov.UnreliableRunWarning")
 
@@ -98,7 +98,9 @@ def test_diagnostics_agree_with_arviz_on_any_chain(chains, draws, memory, has_ti
     array_stats = pytest.importorskip("arviz_stats.base").array_stats
     series = signal.lfilter([1], [1, -memory], np.random.default_rng(seed).normal(size=(3, chains, draws)))
     series = np.round(series, 1) if has_ties and draws > 12 else series
-    ess, rhat = bulk_ess_and_rhat(series)
+    ess, tail_ess, rhat = convergence(series)
+    if draws % 2 == 0 and draws > 30:  # shorter tails may be empty, and ArviZ keeps the middle draw
+        assert_allclose(tail_ess, array_stats.ess(series, method="tail", prob=(0.05, 0.95)), rtol=1e-8)
     assert_allclose(ess, array_stats.ess(series), rtol=1e-8)
     assert_allclose(rhat, array_stats.rhat(series), rtol=1e-8)
     assert_allclose(SplitChains(split(series)).ess, array_stats.ess(series, method="mean"), rtol=1e-8)

@@ -6,6 +6,7 @@ is done in tiles of four rows by one strip of columns, which stay in registers. 
 """
 
 from .compilation import as_written, inline, subroutine
+from .elementary import log
 from .memory import STRIP, Arena, Grid, lanes_in, load_strip, store_strip, zeros
 from .simd import LANES, Real, fma, sqrt, zero_lanes
 
@@ -187,6 +188,26 @@ def cholesky(matrix: Grid, d: int, out: Grid) -> None:
                 store_strip(out, row, j, strip * reciprocal)
             for j in range(first, row):
                 out[row, j] = pivot - pivot
+
+
+@subroutine
+def invert(matrix: Grid, d: int) -> Real:
+    """Invert a small positive definite matrix in place, by Gauss-Jordan, and return its log determinant."""
+    as_written()
+    log_det = zero_lanes(LANES)
+    for k in range(d):
+        log_det += log(matrix[k, k])
+        reciprocal = 1.0 / matrix[k, k]
+        for i in range(d):
+            if i != k:
+                ratio = matrix[i, k] * reciprocal
+                for j in range(d):
+                    matrix[i, j] = fma(-ratio, matrix[k, j], matrix[i, j])
+                matrix[i, k] = -ratio
+        for j in range(d):
+            matrix[k, j] *= reciprocal
+        matrix[k, k] = reciprocal
+    return log_det
 
 
 @inline

@@ -7,9 +7,9 @@ import numpy as np
 
 from .. import _checks as checks
 from .._cells import column_label
+from .._incomplete import Incomplete
 from .._linalg import diagonal, standardise, upper_factor
-from .incomplete import Incomplete
-from .likelihood import Likelihood, likelihood_of
+from .likelihood import Likelihood
 
 # An eigenvalue of the correlation matrix this far below the largest is rounding error.
 _RANK_TOLERANCE = 1e-13
@@ -87,7 +87,7 @@ def collinear_error(
 
 def require_full_rank(likelihood: Likelihood, method: str) -> None:
     if likelihood.gaps:
-        likelihood = likelihood_of(likelihood.gaps.complete_on(slice(None)), False)
+        likelihood = likelihood.complete_rows()
         method = f"{method}, counting complete rows only,"
     advice = "use fit(data) or empirical_bayes(data), which work with fewer rows than columns"
     require_rows(likelihood, likelihood.dim - 1, method, advice)
@@ -119,9 +119,11 @@ def require_proper_posterior(likelihood: Likelihood, weight: float, method: str)
 
 def _refuse_collinear_incomplete(likelihood: Likelihood, gaps: Incomplete, method: str) -> None:
     """A relation among the complete rows counts if it also holds in every other row that has its columns."""
-    for columns in np.arange(likelihood.dim), gaps.closest_pair():  # a pair has far more complete rows
+    closeness = np.nan_to_num(np.abs(gaps.pair_correlations())) * (gaps.overlaps > gaps.dim + 1)
+    closest_pair = np.unique(checks.first_index(np.triu(closeness, 1)))
+    for columns in np.arange(likelihood.dim), closest_pair:  # a pair has far more complete rows
         for is_confirmation in False, True:
-            part = likelihood_of(gaps.complete_on(columns), False)
+            part = likelihood.complete_rows(columns)
             deficiency = next(deficiencies(part), None) if part.n > likelihood.dim else None
             if deficiency is None:
                 break

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
@@ -9,9 +10,10 @@ from .._runtime.progress import Progress
 from .._runtime.seeds import Seed, generator
 from .._runtime.workers import honours_workers
 from ..posterior import ChainPosterior, Posterior
+from ..posterior.chain import LARGEST_RHAT
 from ..priors import LKJ, ConjugatePrior, CustomPrior, FactorShrinkage, HuangWand, Prior
 from ..scatter import Data
-from .chains import Model, run_model
+from .chains import ChainRun, Model
 from .conjugate import exact_posterior
 from .gibbs import run_gibbs
 from .importance import importance_if_it_suits
@@ -21,6 +23,9 @@ from .models import model_of
 _WANTED_ESS = 800
 _MOST_EFFORT = 1000  # times the first run
 _CHAINS = 16
+
+# From a multiple of the first run's effort, and whether to go on from the last run's draws, to a posterior.
+_Runner: TypeAlias = Callable[[int, bool], ChainPosterior]
 
 
 @honours_workers
@@ -54,54 +59,58 @@ def fit(
     check_prior(prior)
     Progress(0, progress)  # a bad value is an error whichever method runs
     likelihood = likelihood_of(data, assume_centered, prior, allow_gaps=True)
-    if isinstance(prior, ConjugatePrior) and not likelihood.gaps:
+    is_complete = not likelihood.observed.n_missing
+    if isinstance(prior, ConjugatePrior) and is_complete:
         return exact_posterior(likelihood, prior)
-    if isinstance(prior, LKJ | CustomPrior) and not likelihood.gaps and not likelihood.n.ndim:
+    if isinstance(prior, LKJ | CustomPrior) and is_complete and not likelihood.n.ndim:
         weighted = importance_if_it_suits(likelihood, prior, rng, workers, progress)
         if weighted is not None:
             return weighted
-    return _lengthened(_runner(likelihood, prior, rng, workers, progress))
+    return _lengthened(_runner(likelihood, prior, rng, progress))
 
 
-def _runner(
-    likelihood: Likelihood, prior: Prior, rng: np.random.Generator, workers: int | None, progress: bool | None
-) -> Callable[[int], ChainPosterior]:
-    """A function that runs the chains with so many times the first run's effort."""
+def _runner(likelihood: Likelihood, prior: Prior, rng: np.random.Generator, progress: bool | None) -> _Runner:
     if isinstance(prior, HuangWand) and not likelihood.gaps:
-        return lambda effort: run_gibbs(likelihood, prior, 1000, None, 4, effort, rng, workers, progress)
+        return lambda effort, _: run_gibbs(likelihood, prior, 1000, None, 4, effort, rng, progress)
     model = model_of(likelihood, prior, _CHAINS, rng)
     draws, warmup, steps = _first_run(likelihood, prior, model)
+    chains, stretch = ChainRun(likelihood, prior, model, draws, rng, progress), 1
 
-    def run(effort: int) -> ChainPosterior:
+    def run(effort: int, goes_on: bool) -> ChainPosterior:
+        nonlocal stretch
+        if goes_on:
+            return chains.extend(math.ceil(effort / stretch))
         # With a true gradient, a longer trajectory gains more than several short ones.
         stretch = min(effort, 4) if isinstance(prior, FactorShrinkage | LKJ) and not likelihood.gaps else 1
-        thin = math.ceil(effort / stretch)
-        longer = model._replace(leapfrog_steps=stretch * steps)
-        return run_model(likelihood, prior, longer, draws, warmup * thin, thin, rng, workers, progress)
+        thin, chains.leapfrog_steps = math.ceil(effort / stretch), stretch * steps
+        return chains.restart(warmup * thin, thin)
 
     return run
 
 
 def _first_run(likelihood: Likelihood, prior: Prior, model: Model) -> tuple[int, int, int]:
     """Each chain's draws and warm-up, and the steps of a trajectory."""
-    if isinstance(prior, FactorShrinkage) and likelihood.dim > 50 and not likelihood.gaps:
-        return 125, 80, 48  # each step costs d^3, and fewer, longer trajectories mix better for the same work
-    return 500 if likelihood.dim <= 30 and not likelihood.n.ndim else 250, 200, model.leapfrog_steps
+    if isinstance(prior, FactorShrinkage) and likelihood.dim > 50:
+        return 200, 80, 48  # each step costs d^3, and fewer, longer trajectories mix better for the same work
+    return 500 if likelihood.dim <= 30 and not likelihood.n.ndim else 252, 200, model.leapfrog_steps
 
 
-def _lengthened(run: Callable[[int], ChainPosterior]) -> ChainPosterior:
-    effort = 1
+def _lengthened(run: _Runner) -> ChainPosterior:
+    effort, goes_on = 1, False
     while True:
-        posterior = run(effort)
-        shortfall = _WANTED_ESS / posterior._lowest_ess
-        if not posterior.problems and (shortfall <= 1 or effort > 8 or posterior.dim > 30):
+        posterior = run(effort, goes_on)
+        bulk, tail, rhat = (figures.ravel() for figures in posterior._worst)
+
+        # Each of these falls in proportion to the effort.
+        of_ess, of_rhat = _WANTED_ESS / min(bulk.min(), 2 * tail.min()), (rhat.max() - 1) / (LARGEST_RHAT - 1)
+        if not posterior.problems and (of_ess <= 1 or effort > 8 or posterior.dim > 30):
             return posterior
-        # The ESS grows in proportion to the effort, so a hopeless run can be given up early.
-        if effort == _MOST_EFFORT or not (effort < 50 or effort * shortfall < 2 * _MOST_EFFORT):
+        if effort >= _MOST_EFFORT or not (effort < 50 or effort * of_ess < 2 * _MOST_EFFORT):
             raise RuntimeError(
-                f"the chains did not mix in {effort} times their usual length (ESS "
-                f"{posterior._lowest_ess:.0f}). The prior may conflict with the data or be nearly improper, "
-                "or too many cells may be missing"
+                f"the chains did not mix in {effort} times their usual length (ESS {bulk.min():.0f}, R-hat "
+                f"{rhat.max():.3f}). The posterior may have several modes, the prior may conflict with the "
+                "data or be nearly improper, or too many cells may be missing"
             )
-        effort = min(_MOST_EFFORT, math.ceil(effort * np.clip(1.5 * shortfall, 2, 2 if effort == 1 else 8)))
+        goes_on = (shortfall := max(of_ess, of_rhat)) < 4
+        effort = math.ceil(effort * (2 if goes_on or effort == 1 else min(shortfall, 8)))
         del posterior  # its draws may fill most of the memory

@@ -16,7 +16,7 @@ from .._runtime.workers import honours_workers
 from ..posterior import ChainPosterior, GibbsPosterior
 from ..priors import HuangWand
 from ..scatter import Data
-from .chains import refuse_breakdown, run_model
+from .chains import ChainRun, refuse_breakdown
 from .huang_wand import hierarchy_of
 from .likelihood import Likelihood, check_prior, likelihood_of
 from .models import model_of
@@ -68,7 +68,7 @@ def gibbs(
     if not isinstance(prior, HuangWand):
         raise TypeError(f"gibbs needs a HuangWand prior; for {type(prior).__name__} use fit(data, prior)")
     likelihood = likelihood_of(data, assume_centered, prior, allow_gaps=True)
-    posterior = run_gibbs(likelihood, prior, draws, warmup, chains, thin, generator(rng), workers, progress)
+    posterior = run_gibbs(likelihood, prior, draws, warmup, chains, thin, generator(rng), progress)
     posterior._warn_of_problems()
     return posterior
 
@@ -81,15 +81,14 @@ def run_gibbs(
     chains: int,
     thin: int,
     rng: np.random.Generator,
-    workers: int | None,
     progress: bool | None,
 ) -> ChainPosterior:
     draws, chains = checks.count(draws, "draws", 4), checks.count(chains, "chains", 1)
-    thin, threads = checks.count(thin, "thin", 1), thread_count(workers)
+    thin, threads = checks.count(thin, "thin", 1), thread_count(None)
     warmup = 200 * thin if warmup is None else checks.count(warmup, "warmup", 0)
     if likelihood.gaps:
         augmented = model_of(likelihood, prior, math.ceil(chains / LANES) * LANES, rng)
-        return run_model(likelihood, prior, augmented, draws, warmup, thin, rng, workers, progress)
+        return ChainRun(likelihood, prior, augmented, draws, rng, progress).restart(warmup, thin)
     d, batch = likelihood.dim, likelihood.n.shape
     total = math.prod(batch) * chains
     advice = "call gibbs with fewer draws or chains, and a larger thin, or use empirical_bayes"
@@ -107,7 +106,7 @@ def run_gibbs(
     kernel, segment, width = gibbs_kernel(d, total), sweeps_in_segment(d, total), chains_in_block(d, total)
     settings = warmup, thin, model.state_df
     blocks, sweeps = range(-(-total // width)), range(warmup + draws * thin)
-    cost, cores = 20 + 1.5 * width * nanoseconds_per_draw(d), min(threads, thread_count(None))
+    cost, cores = 20 + 1.5 * width * nanoseconds_per_draw(d), min(threads, thread_count(-1))
     with Progress(len(blocks) * len(sweeps), progress) as bar:
         for group in batches(blocks, cost * len(sweeps) / cores, cores):
             for span in batches(sweeps, cost * math.ceil(len(group) / cores), segment):

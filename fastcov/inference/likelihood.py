@@ -1,19 +1,22 @@
 """From data to the likelihood of the covariance alone, with the mean integrated out."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 
 from .. import _checks as checks
-from .._cells import MissingCellError
+from .._cells import MissingCellError, column_names, numeric_cells
+from .._incomplete import Incomplete, summarise_blocks
 from .._linalg import broadcast, diagonal, joint_shape, outer
 from ..distributions import InverseWishart
 from ..posterior.base import Observed
 from ..priors import NormalInverseWishart, Prior
 from ..scatter import Data, Scatter, as_scatter
-from .incomplete import Incomplete
+from .em import EM
 
-_REGULARISED_EM_STEPS = 10
+_MOST_EM_CYCLES = 10  # for a place to start from
+_CELLS_IN_BLOCK = 2**18
 
 
 class Likelihood(NamedTuple):
@@ -39,7 +42,15 @@ class Likelihood(NamedTuple):
 
     def fewest_rows(self) -> np.ndarray:
         """`n`, for the column with the fewest values."""
-        return np.asarray(self.n - (len(self.gaps.cells) - self.gaps.counts.min() if self.gaps else 0))
+        return np.asarray(
+            self.n - (self.gaps.patterns.sizes.sum() - self.gaps.counts.min() if self.gaps else 0)
+        )
+
+    def complete_rows(self, columns: np.ndarray | None = None) -> "Likelihood":
+        """Of some or all columns, from the rows that have them all, under a flat prior on an unknown mean."""
+        if self.gaps is None:
+            return self
+        return _of_scatter(self.gaps.complete_on(np.arange(self.dim) if columns is None else columns), None)
 
     def item(self, index: tuple[int, ...]) -> "Likelihood":
         """One data set of a batch, for the purposes of its covariance."""
@@ -51,12 +62,21 @@ class Likelihood(NamedTuple):
 
 
 def summarise(data: Data, assume_centered: bool) -> Scatter | Incomplete:
+    if isinstance(data, Incomplete):
+        return data
     try:
         return as_scatter(data, assume_centered)
     except MissingCellError:
         if np.ndim(data) > 2:
             raise
-    return Incomplete(data, assume_centered)
+    cells = numeric_cells(data, names := column_names(data), 0)
+    step = max(1, _CELLS_IN_BLOCK // cells.shape[1])
+    if (is_infinite := np.isinf(cells)).any():
+        from .._cells import refuse_cell
+
+        refuse_cell(index := checks.first_index(is_infinite), cells[index], names, 0)
+    blocks = (cells[start : start + step].astype(float, copy=False) for start in range(0, len(cells), step))
+    return summarise_blocks(blocks, names, assume_centered)
 
 
 def likelihood_of(
@@ -65,12 +85,23 @@ def likelihood_of(
     summary = summarise(data, assume_centered) if allow_gaps else as_scatter(data, assume_centered)
     if isinstance(summary, Scatter):
         return _of_scatter(summary, prior)
-    likelihood = _of_scatter(summary.typical_scatter(_REGULARISED_EM_STEPS), prior)
+    is_complete = summary.patterns.seen.all()  # but for rows with no value
+    scatter = summary.complete_on(np.arange(summary.dim)) if is_complete else _typical_scatter(summary)
+    likelihood = _of_scatter(scatter, prior)
     if likelihood.n.ndim:
         raise ValueError("data with missing cells take one prior, not a batch")
-    return likelihood._replace(
-        observed=likelihood.observed._replace(n=summary.n_rows, n_missing=summary.n_missing), gaps=summary
-    )
+    observed = likelihood.observed._replace(n=summary.n, n_missing=summary.n_missing)
+    return likelihood._replace(observed=observed, gaps=None if is_complete else summary)
+
+
+def _typical_scatter(data: Incomplete) -> Scatter:
+    """Of the completed rows, from EM with a ridge. A constant column stays constant."""
+    em, n = EM(data, 1), data.patterns.sizes.sum()
+    for progress in itertools.islice(em.climb(em.start()), _MOST_EM_CYCLES):
+        if progress.change < 0.1 / np.sqrt(n):
+            break
+    mean, covariance = em.in_order(progress.estimate)
+    return data.scatter(n, mean, n * covariance, np.arange(data.dim))
 
 
 def _of_scatter(summary: Scatter, prior: Prior | None) -> Likelihood:

@@ -1,16 +1,18 @@
 """Maximum likelihood."""
 
-import itertools
+import contextlib
 
 import numpy as np
 
 from .. import _checks as checks
+from .._incomplete import Incomplete
 from .._linalg import outer, per_matrix
 from ..scatter import Data
-from .incomplete import Incomplete
+from .em import EM, Estimate, Progress
 from .likelihood import summarise
 
-_MOST_EM_STEPS = 20_000
+_MOST_CYCLES = 500
+_ENOUGH_FOR_ONE_MAXIMUM = 30  # rows that have both columns of a pair
 
 
 def mle(data: Data, *, assume_centered: bool = False) -> np.ndarray:
@@ -38,29 +40,61 @@ def mle(data: Data, *, assume_centered: bool = False) -> np.ndarray:
 
 
 def _by_em(data: Incomplete) -> np.ndarray:
-    is_seen = ~np.isnan(data.cells)
-    if (is_apart := is_seen.T.astype(np.float32) @ is_seen == 0).any():
-        first, second = map(data.label, checks.first_index(is_apart))
-        raise ValueError(
-            f"no row has both columns {first} and {second}, so the data do not fix their covariance"
-        )
+    _refuse_unfixed(data)
+    em = EM(data, 0)
+    best = _maximum(em, em.start())
+    # A few shared rows can leave a maximum on each side of what the other rows suggest.
+    if em.slowness > 1.5 and data.overlaps.min() < _ENOUGH_FOR_ONE_MAXIMUM:
+        for signs in _sign_patterns(data.dim):
+            with contextlib.suppress(ValueError):
+                best = max(best, _maximum(em, em.start(signs, 0.9)), key=lambda end: end.log_likelihood)
+    return em.in_order(best.estimate)[1] * outer(data.units)
+
+
+def _sign_patterns(d: int) -> np.ndarray:
+    """So that every pair of columns starts once with each sign."""
+    return 1 - 2 * (np.arange(d) >> np.arange((d - 1).bit_length() + 1)[:, None] & 1)
+
+
+def _refuse_unfixed(data: Incomplete) -> None:
     if (is_constant := data.sds == 0).any():
         raise ValueError(f"column {data.label(is_constant.argmax())} of the data is constant; drop it")
-    previous, last_change = np.eye(data.dim), np.inf
-    for _, covariance in itertools.islice(data.em_steps(0), _MOST_EM_STEPS):
-        eigenvalues, vectors = np.linalg.eigh(covariance)
-        if eigenvalues[0] < 1e-12 * eigenvalues[-1]:
-            raise ValueError(
-                "the likelihood of these incomplete rows has no maximum, as it grows toward a singular "
-                "matrix: the complete rows are too few or their columns are collinear. Use fit(data)"
-            )
-        # Whitened, so that an eigenvalue on its way to zero does not look settled.
-        change = np.abs(vectors.T @ (covariance - previous) @ vectors / outer(np.sqrt(eigenvalues))).max()
-        rounding = min(1e-4, 1e-13 * eigenvalues[-1] / eigenvalues[0])
-        if change < max(1e-10 * (1 - change / last_change), rounding):  # the steps shrink geometrically
-            return covariance * outer(data.units)
-        previous, last_change = covariance, change
+    overlaps = np.where(np.eye(data.dim), np.inf, data.overlaps)
+    correlations = np.where(np.eye(data.dim), 0, data.pair_correlations())
+    is_nested = overlaps == np.minimum.outer(data.counts, data.counts)
+    for is_unfixed, message in (
+        (overlaps == 0, "no row has both columns {}, so the data do not fix their covariance"),
+        (
+            (overlaps <= 2 - data.is_mean_known) | (np.abs(correlations) > 1 - 1e-13),
+            "a line passes through the rows that have both columns {} ({:,.0f} in all), so the likelihood "
+            "has no maximum: it grows toward a singular matrix",
+        ),
+        (
+            np.isnan(correlations) & is_nested,
+            "one of columns {} is constant wherever the other has a value, so the data do not fix their "
+            "covariance",
+        ),
+    ):
+        if is_unfixed.any():
+            pair = checks.first_index(is_unfixed)
+            cause = message.format(" and ".join(map(data.label, pair)), overlaps[pair])
+            raise ValueError(f"{cause}. Use fit(data), or drop one of the two")
+
+
+def _maximum(em: EM, start: Estimate) -> Progress:
+    with contextlib.suppress(np.linalg.LinAlgError):
+        for cycle, progress in enumerate(em.climb(start)):
+            lowest, highest = np.linalg.eigvalsh(progress.estimate.covariance)[[0, -1]]
+            if lowest < 1e-12 * highest:
+                break
+            if progress.change < max(1e-10 / progress.slowness, min(1e-4, 1e-13 * highest / lowest)):
+                return progress
+            if cycle == _MOST_CYCLES:
+                raise ValueError(
+                    f"EM did not converge in {_MOST_CYCLES} accelerated cycles, as too much is missing "
+                    "or the best matrix is singular. Use fit(data)"
+                )
     raise ValueError(
-        f"EM did not converge in {_MOST_EM_STEPS:,} steps, as too much is missing or the best matrix is "
-        "singular. Use fit(data)"
+        "the likelihood of these incomplete rows has no maximum, as it grows toward a singular matrix: the "
+        "complete rows are too few or their columns are collinear. Use fit(data)"
     )

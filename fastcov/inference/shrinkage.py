@@ -19,7 +19,7 @@ _CUT_POWER = 10.0
 
 
 def shrinkage_model(
-    likelihood: Likelihood, prior: FactorShrinkage, chains: int, rng: np.random.Generator
+    likelihood: Likelihood, prior: FactorShrinkage, order: np.ndarray, chains: int, rng: np.random.Generator
 ) -> Model:
     d, batch, method = likelihood.dim, likelihood.n.shape, "the FactorShrinkage prior"
     require_rows(likelihood, 0, method, "use conjugate(data, InverseWishart(df, scale))")
@@ -35,7 +35,7 @@ def shrinkage_model(
     numbers = np.concatenate([np.stack(scalars, -1), centres], -1)
 
     n = likelihood.n[..., None]
-    correlation = _without_rounding_noise(standardise(likelihood.scatter)[1])
+    correlation = _without_rounding_noise(standardise(likelihood.scatter)[1][..., order[:, None], order])
     centre, spread = _start(correlation, n, centres, coupling[..., None])
     starts = centre[..., None, :] + spread[..., None, :] * rng.standard_normal(
         (*batch, chains, centre.shape[-1])

@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from .. import _checks as checks
-from .._linalg import outer
+from .._linalg import diagonal, outer
 from .base import Observed, Tails, WeightedDraws, average
-from .diagnostics import SplitChains, bulk_ess_and_rhat, split
+from .diagnostics import Convergence, SplitChains, convergence, split
 from .quantities import QUANTITIES
 from .sampled import SampledPosterior, chunks
 
-_SMALLEST_CHAIN_ESS = 400
-_LARGEST_RHAT = 1.05
+# As Vehtari et al. (2021) ask.
+SMALLEST_CHAIN_ESS = 400
+LARGEST_RHAT = 1.01
+_MOST_MONITORED_CORRELATIONS = 500
 
 
 class ChainPosterior(SampledPosterior):
@@ -27,28 +29,42 @@ class ChainPosterior(SampledPosterior):
         tails: Tails,
         units: np.ndarray,
         draws: np.ndarray,
-        monitored: SplitChains,
-        centres: np.ndarray | None = None,
+        pivots: np.ndarray | None,
+        means: np.ndarray | None = None,
     ) -> None:
-        """The run has mixed if the `monitored` series have.
+        """The `pivots` of the draws' Cholesky factors show thin directions, which no entry does.
 
-        With missing cells, `centres` holds the mean of the completed rows behind each draw.
+        With missing cells, `means` holds the mean that was drawn with each covariance.
         """
-        if centres is not None:
-            observed = observed._replace(location=centres.mean((0, 1)))
+        if means is not None:
+            observed = observed._replace(mean_precision=np.array(np.inf))  # `_shifts` carry its spread
         super().__init__(observed, method, tails, units)
         self._draws = draws
-        self._shifts = None if centres is None else centres.reshape(-1, self.dim) - observed.location
-        ess, rhat = np.where(np.isnan(monitored.rhat), 1, monitored.ess).min(-1), monitored.rhat.max(-1)
-        self._lowest_ess = float(ess.min())
-        if not (has_mixed := (ess >= _SMALLEST_CHAIN_ESS) & (rhat <= _LARGEST_RHAT)).all():
+        self._shifts = None if means is None else means.reshape(-1, self.dim) - observed.location
+        self._worst = bulk, tail, rhat = self._monitored(pivots).worst()
+        if not (has_mixed := (np.minimum(bulk, tail) >= SMALLEST_CHAIN_ESS) & (rhat <= LARGEST_RHAT)).all():
             item, count = checks.first_index(~has_mixed), (~has_mixed).sum()
             others = f" and {count - 1} more" if count > 1 else ""
             self.problems.append(
                 f"The chains{checks.batch_item(item)}{others} are too short to trust: their ESS is "
-                f"{ess[item]:.0f} (wanted: {_SMALLEST_CHAIN_ESS}) and their R-hat is {rhat[item]:.3f} "
-                f"(wanted: under {_LARGEST_RHAT}). Call gibbs with more draws, or with a larger thin."
+                f"{bulk[item]:.0f}, and {tail[item]:.0f} in the tails (wanted: {SMALLEST_CHAIN_ESS}), and "
+                f"their R-hat is {rhat[item]:.3f} (wanted: under {LARGEST_RHAT}). Call gibbs with more "
+                "draws, or with a larger thin."
             )
+
+    def _monitored(self, pivots: np.ndarray | None) -> Convergence:
+        """Of the series, on a last axis, that show whether the run has mixed."""
+        assert pivots is not None
+        rows, columns = np.triu_indices(self.dim, 1)
+        chosen = np.linspace(0, rows.size - 1, min(rows.size, _MOST_MONITORED_CORRELATIONS)).astype(int)
+        rows, columns = rows[chosen], columns[chosen]
+        with np.errstate(all="ignore"):  # a chain that overflowed fails the check
+            sds = np.sqrt(diagonal(self._draws))
+            correlations = self._draws.reshape(*sds.shape[:-1], -1).take(rows * self.dim + columns, -1)
+            correlations /= sds.take(rows, -1)
+            correlations /= sds.take(columns, -1)
+            others = convergence(np.moveaxis(np.concatenate([pivots, correlations], -1), -1, -3))
+            return Convergence.joined([self._convergence, others])
 
     @property
     def draws(self) -> np.ndarray:
@@ -64,12 +80,12 @@ class ChainPosterior(SampledPosterior):
     @property
     def ess(self) -> np.ndarray:
         """The bulk effective sample size of each entry of `draws`, of shape (d, d)."""
-        return self._convergence[0].copy()
+        return self._as_matrix(self._convergence.bulk_ess)
 
     @property
     def rhat(self) -> np.ndarray:
         """The rank-normalised split R-hat of each entry of `draws`, of shape (d, d)."""
-        return self._convergence[1].copy()
+        return self._as_matrix(self._convergence.rhat)
 
     def expect(self, func: Callable[[np.ndarray], Any], *, vectorized: bool = False) -> Any:
         draws, _ = self._sample()
@@ -84,25 +100,23 @@ class ChainPosterior(SampledPosterior):
         pooled = self._draws.reshape(*self.batch_shape, -1, self.dim, self.dim)
         return np.moveaxis(pooled, -3, 0), None
 
-    def _for_each_entry(self, statistics: Callable[[np.ndarray], tuple[np.ndarray, ...]]) -> list[np.ndarray]:
-        """Statistics of the chains (series, chain, draw) of each entry of the covariance, in `units`."""
-        covariance = QUANTITIES["covariance"]
-        entries = self._distinct_entries(covariance, self._sample()[0])
-        series = entries.reshape(-1, *self._draws.shape[-4:-2])
-        parts = zip(
-            *(statistics(series[chunk]) for chunk in chunks(len(series), series[0].size)), strict=True
-        )
-        return [
-            covariance.assemble(np.concatenate(part).reshape(entries.shape[:-1]), self.dim, np.nan)
-            for part in parts
-        ]
+    def _entry_chains(self) -> np.ndarray:
+        """Of shape (*batch, entry, chain, draw), in `units`."""
+        entries = self._distinct_entries(QUANTITIES["covariance"], self._sample()[0])
+        return entries.reshape(*entries.shape[:-1], *self._draws.shape[-4:-2])
+
+    def _as_matrix(self, entries: np.ndarray) -> np.ndarray:
+        return QUANTITIES["covariance"].assemble(entries, self.dim, np.nan)
 
     @functools.cached_property
-    def _convergence(self) -> list[np.ndarray]:
-        return self._for_each_entry(bulk_ess_and_rhat)
+    def _convergence(self) -> Convergence:
+        return convergence(self._entry_chains())
 
     def _covariance_mcse(self) -> np.ndarray:
-        return self._for_each_entry(lambda series: (SplitChains(split(series)).mcse,))[0] * outer(self._units)
+        chains = self._entry_chains()
+        series = chains.reshape(-1, *chains.shape[-2:])
+        errors = [SplitChains(split(series[chunk])).mcse for chunk in chunks(len(series), series[0].size)]
+        return self._as_matrix(np.concatenate(errors).reshape(chains.shape[:-2])) * outer(self._units)
 
     def _shift_predictions(self, out: np.ndarray, picks: np.ndarray) -> None:
         if self._shifts is not None:
@@ -114,5 +128,6 @@ class ChainPosterior(SampledPosterior):
             "chains": chains,
             "draws": draws,
             "lowest ESS": round(self.ess.min()),
+            "lowest tail ESS": round(self._convergence.tail_ess.min()),
             "highest R-hat": self.rhat.max(),
         }

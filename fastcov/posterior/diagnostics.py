@@ -6,11 +6,14 @@ Chains are arrays of shape (..., chain, draw).
 
 import functools
 import math
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from .._kernels.autocovariance import add_lagged_products
+from .._kernels.ranks import BULK, FOLDED, rank_series
 
 _FIRST_LAGS = 16
 _MOST_DIRECT_LAGS = 512  # beyond this an FFT is cheaper
@@ -40,9 +43,9 @@ class SplitChains:
             means /= self._scales[:, None]
         else:
             self._scales[:] = 1
-        self._autocovariances = self._autocovariance(self._centred, min(_FIRST_LAGS, self._length))
-        self._within = self._autocovariances[:, 0] * self._length / (self._length - 1)
-        self._pooled = self._autocovariances[:, 0] + means.var(-1, ddof=1)
+        variances = self._autocovariance(self._centred, 1)[:, 0]
+        self._within = variances * self._length / (self._length - 1)
+        self._pooled = variances + means.var(-1, ddof=1)
 
     @property
     def mcse(self) -> np.ndarray:
@@ -58,7 +61,7 @@ class SplitChains:
     def ess(self) -> np.ndarray:
         """The effective sample size of the mean. Most series need few lags, so more are added as needed."""
         times, pending = np.empty(len(self._centred)), np.arange(len(self._centred))
-        autocovariances = self._autocovariances
+        autocovariances = self._autocovariance(self._centred, min(_FIRST_LAGS, self._length))
         while True:
             with np.errstate(all="ignore"):
                 correlations = (
@@ -98,33 +101,46 @@ def _autocorrelation_time(correlations: np.ndarray, length: int) -> tuple[np.nda
     return 2 * body - 1 + np.where(pairs[series, last] >= 0, end, end.clip(0)), is_last.any(-1)
 
 
-def _rank_normalised(halves: np.ndarray) -> SplitChains:
-    flat = halves.reshape(*halves.shape[:-2], -1)
-    count = flat.shape[-1]
-    order = flat.argsort(-1)
-    ordered = np.take_along_axis(flat, order, -1)
-    scores = np.broadcast_to(
-        scipy.special.ndtri((np.arange(count) + 5 / 8) / (count + 1 / 4)), flat.shape
-    ).copy()
-    # Folding about the median makes the two middle draws equal, and equal draws share their mean rank.
-    for series in zip(
-        *np.nonzero((ordered[..., 1:] == ordered[..., :-1]).any(-1, keepdims=True)), strict=True
-    ):
-        values = ordered[series[:-1]]
-        tied = np.flatnonzero(values[1:] == values[:-1])
-        tied = np.union1d(tied, tied + 1)
-        ranks = (values.searchsorted(values[tied]) + values.searchsorted(values[tied], "right") + 1) / 2
-        scores[series[:-1]][tied] = scipy.special.ndtri((ranks - 3 / 8) / (count + 1 / 4))
-    np.put_along_axis(ordered, order, scores, -1)
-    return SplitChains(ordered.reshape(halves.shape))
+class Convergence(NamedTuple):
+    """Of each series. R-hat is infinite for one that never moved or is not finite."""
+
+    bulk_ess: np.ndarray
+    tail_ess: np.ndarray
+    rhat: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Iterable["Convergence"]) -> "Convergence":
+        return cls(*(np.concatenate(figures, -1) for figures in zip(*parts, strict=True)))
+
+    def worst(self) -> "Convergence":
+        """Along the last axis."""
+        return Convergence(self.bulk_ess.min(-1), self.tail_ess.min(-1), self.rhat.max(-1))
 
 
-def bulk_ess_and_rhat(chains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rank-normalised effective sample size, and the larger of the bulk and tail split R-hats."""
-    halves = split(chains)
-    bulk = _rank_normalised(halves)
-    tail = _rank_normalised(np.abs(halves - np.median(halves, (-2, -1), keepdims=True)))
-    return bulk.ess, np.maximum(bulk.rhat, tail.rhat)
+def convergence(chains: np.ndarray) -> Convergence:
+    """The rank-normalised ESS, that of the 5% tails, and the larger of the bulk and folded split R-hats."""
+    series = chains.reshape(-1, *chains.shape[-2:])
+    step = max(1, _FLOATS_IN_CHUNK // series[0].size)
+    parts = (_convergence(split(series[start : start + step])) for start in range(0, len(series), step))
+    return Convergence(*(figures.reshape(chains.shape[:-2]) for figures in Convergence.joined(parts)))
+
+
+def _convergence(halves: np.ndarray) -> Convergence:
+    draws = halves.reshape(len(halves), -1)
+    orders, ranked = np.empty((2, *draws.shape), np.int64), np.empty((4, *draws.shape))
+    orders[0] = draws.argsort()
+    rank_series(draws, orders, _normal_scores(draws.shape[1]), ranked)
+    ranked = ranked.reshape(4, *halves.shape)
+    folded, others = SplitChains(ranked[FOLDED]), SplitChains(ranked[:FOLDED])
+    rhat, (bulk, *tails) = np.maximum(others.rhat[BULK], folded.rhat), others.ess
+    is_sound = np.isfinite(rhat) & np.isfinite(np.take_along_axis(draws, orders[0][:, [0, -1]], 1)).all(1)
+    return Convergence(np.where(is_sound, bulk, 1), np.minimum(*tails), np.where(is_sound, rhat, np.inf))
+
+
+@functools.lru_cache(1)
+def _normal_scores(count: int) -> np.ndarray:
+    """Of the ranks 1, 1.5, ..., count."""
+    return scipy.special.ndtri((np.arange(2, 2 * count + 1) / 2 - 3 / 8) / (count + 1 / 4))
 
 
 def pareto_tail_size(draws: int) -> int:

@@ -5,8 +5,8 @@ import numpy as np
 from .._linalg import diagonal, diagonal_matrix, outer, per_matrix
 from ..distributions.inverse_wishart import entry_variance
 from .base import Observed, Tails
-from .chain import ChainPosterior
-from .diagnostics import SplitChains, split
+from .chain import LARGEST_RHAT, SMALLEST_CHAIN_ESS, ChainPosterior
+from .diagnostics import Convergence, SplitChains, convergence, split
 
 
 class GibbsPosterior(ChainPosterior):
@@ -35,8 +35,20 @@ class GibbsPosterior(ChainPosterior):
         kept = SplitChains(split(states.swapaxes(-3, -2)))
         means = kept if mean_states is states else SplitChains(split(mean_states.swapaxes(-3, -2)))
         self._state_mcse = means.mcse
-        # The draws are independent given the state, so the run has mixed if its state has.
-        super().__init__(observed, method, tails, units, draws, kept)
+        self._plain_convergence = kept.ess, kept.rhat
+        super().__init__(observed, method, tails, units, draws, None)
+
+    def _monitored(self, pivots: np.ndarray | None) -> Convergence:
+        """The draws are independent given the state, so the run has mixed if its state has.
+
+        Ranking would take longer than the sweeps, and the state has light tails. So it is left out where
+        the plain figures pass by a wide margin.
+        """
+        ess, rhat = self._plain_convergence
+        figures = np.array([ess, ess, rhat])
+        if (is_close := ~((ess > 3 * SMALLEST_CHAIN_ESS) & (rhat < (1 + LARGEST_RHAT) / 2))).any():
+            figures[:, is_close] = convergence(self._states.swapaxes(-3, -2)[is_close])
+        return Convergence(*figures)
 
     @property
     def _excess_df(self) -> np.ndarray:

@@ -1,15 +1,17 @@
 """A user's prior, which has no gradient. A prior of the form in `lkj`, fitted to it, supplies the force.
 
-The position and the constants are those of `lkj`. Its numbers are followed by the units of the columns.
+The position and the constants are those of `lkj`. Its numbers are followed by the place of each column in
+the user's matrices, and then by its unit.
 """
 
 import numpy as np
 
-from ..bits import State
+from ..bits import State, next_uniform
 from ..callback import call_prior
 from ..compilation import as_written, inline, subroutine
+from ..elementary import log
 from ..memory import Grid, copy, part, seen_as
-from ..simd import LANES, Real, absolute, at_least, fma, zero_lanes
+from ..simd import LANES, Real, absolute, at_least, fma, where, zero_lanes
 from ..triangular import FULL, gram, product
 from . import lkj
 from .hamiltonian import mover
@@ -18,7 +20,7 @@ from .workspace import Chains
 # Positions beyond this have diverged, and their matrices would be unfair to the user's function.
 _FARTHEST_LOG_PIVOT = 12.0
 
-factor = lkj.factor
+factor, inverse_wishart_part = lkj.factor, lkj.inverse_wishart_part
 
 
 def has_run_off(positions: np.ndarray, d: int) -> bool:
@@ -28,20 +30,24 @@ def has_run_off(positions: np.ndarray, d: int) -> bool:
 
 
 @subroutine
-def _log_prior(chains: Chains, distance: Real) -> Real:
-    """At the X in work[0], in the lanes whose `distance` from the fit is sane; -inf in the others."""
+def _log_prior(chains: Chains, position: Grid, value: Real) -> Real:
+    """Added to the value. It is -inf in the lanes where that is NaN, or the position is far from the fit."""
     as_written()
-    d, stack, results = chains.d, chains.stack, seen_as(chains.vectors, 0.0)
-    units = part(chains.numbers, chains.numbers.size - d, 1, d)
+    d, stack, results, distance = chains.d, chains.stack, seen_as(chains.vectors, 0.0), zero_lanes(LANES)
+    columns = part(chains.numbers, chains.numbers.size - 2 * d, 2, d)
+    for j in range(d):
+        distance = at_least(absolute(position[j * (j + 3) // 2]), distance)
+    lkj.fill_factor(chains, position)
     gram(chains.work[0], d, chains.work[4])
     matrices, count = seen_as(chains.work[4], 0.0), 0
-    chains.vectors[1] = distance
+    chains.vectors[1] = distance + 0.0 * value
     for lane in range(LANES):
         if results[LANES + lane] < _FARTHEST_LOG_PIVOT:
             for i in range(d):
                 for j in range(i, d):
-                    entry = matrices[i, j * LANES + lane] * units[i] * units[j]
-                    stack[count, i * d + j] = stack[count, j * d + i] = entry
+                    entry = matrices[i, j * LANES + lane] * columns[1, i] * columns[1, j]
+                    row, column = int(columns[0, i]), int(columns[0, j])
+                    stack[count, row * d + column] = stack[count, column * d + row] = entry
             count += 1
     chains.vectors[0] = zero_lanes(LANES) + np.nan  # in case the call ends early
     call_prior(chains.callback, part(stack, 0, count, d * d), d, results)
@@ -53,7 +59,7 @@ def _log_prior(chains: Chains, distance: Real) -> Real:
                 copy(stack, count * d * d, d * d, chains.fault, 0)
         else:
             results[lane] = -np.inf
-    return chains.vectors[0]
+    return value + chains.vectors[0]
 
 
 @subroutine
@@ -64,17 +70,12 @@ def _log_density(chains: Chains, position: Grid, gradient: Grid, wants_value: bo
         return stand_in
     d, inverse, added = chains.d, chains.work[2], chains.full[0]
     product(chains.constants[3], FULL, inverse, True, (d, d, d), added)
-    value, distance, start = chains.vectors[0], zero_lanes(LANES), 0
+    value = chains.vectors[0]
     for j in range(d):
-        for i in range(j + 1):
-            value = fma(
-                0.5 * inverse[i, j], added[i, j], value
-            )  # takes out what the fit added to the scatter
-        value = fma(d + 1 - chains.n, position[start + j], value)
-        distance = at_least(absolute(position[start + j]), distance)
-        start += j + 1
-    lkj.fill_factor(chains, position)
-    return value + _log_prior(chains, distance + 0.0 * value)  # a NaN value makes the distance NaN
+        for i in range(j + 1):  # takes out what the fit added to the scatter
+            value = fma(0.5 * inverse[i, j], added[i, j], value)
+        value = fma(d + 1 - chains.counts[j], position[j * (j + 3) // 2], value)
+    return _log_prior(chains, position, value)
 
 
 _move = mover(_log_density)
@@ -85,3 +86,21 @@ def move(state: State, chains: Chains, steps: int, is_stale: bool) -> tuple[Stat
     if is_stale:
         lkj.whiten_scatter(chains)
     return _move(state, chains, steps, is_stale)
+
+
+@subroutine
+def adopt(state: State, chains: Chains) -> State:
+    """The covariances moved under the stand-in's power of |Sigma|, so the true prior has yet to accept."""
+    as_written()
+    position, gain = chains.position, zero_lanes(LANES)
+    trial = part(chains.trajectory, 0, 1, position.size)
+    lkj.fill_position(chains, trial)
+    for j in range(chains.d):
+        gain = fma(2 * chains.numbers[0], position[j * (j + 3) // 2] - trial[j * (j + 3) // 2], gain)
+    gain = _log_prior(chains, trial, gain) - _log_prior(chains, position, zero_lanes(LANES))
+    state, uniform = next_uniform(state)
+    is_accepted = log(uniform) < gain
+    for i in range(position.size):
+        position[i] = where(is_accepted, trial[i], position[i])
+    lkj.fill_factor(chains, position)
+    return state

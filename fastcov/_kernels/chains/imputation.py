@@ -1,93 +1,147 @@
-"""Data augmentation: draw the mean and the missing cells, and with them a new scatter.
+"""Monotone data augmentation: draw the mean and the cells that each level lacks, and with them new scatters.
 
-Rows are grouped by pattern. With P the precision, the missing cells m of a row, given the others o, are
-N(mean_m - P_mm^-1 P_mo (y_o - mean_o), P_mm^-1), so each pattern needs only a small factorisation, and each
-row costs d for each cell that it lacks.
+With P the precision of a level's columns, the missing cells m of a row, given the others o, are
+N(mean_m - P_mm^-1 P_mo (y_o - mean_o), P_mm^-1). That is linear in [y, 1], so it holds for pseudo-rows too.
+The rows that they replaced are noise alone, and their scatter is a Wishart draw. So a pattern costs the same
+however many rows it has.
 """
 
 import math
 from typing import NamedTuple
 
+import numpy as np
+
+from ..bartlett import Noise, draw_round, new_noise
 from ..bits import State
 from ..compilation import as_written, inline, subroutine
-from ..memory import Arena, Grid, part, zeros
+from ..memory import Arena, Grid, grid_of, part, zeros
 from ..simd import LANES, fma, sqrt, zero_lanes
-from ..triangular import UPPER, product, solve, square
+from ..triangular import UPPER, product, square
+from ..variates import set_chi_df
 from ..ziggurat import fill_normal
-from .workspace import Chains
+from .workspace import Chains, level_count, of_level
+
+# The places in a row of `Gaps.patterns`.
+LEVEL, STOP, REPLACED, GAP_COUNT, FIRST_GAP = range(5)
 
 
 class Gaps(NamedTuple):
-    rows: Grid  # the incomplete ones, with 0 in each gap
-    patterns: Grid  # for each: its end in `rows`, how many columns it lacks, and which
-    known: Grid  # over all rows, with 0 in each gap: the d rows of the sum of y y', then the sum of y
-    weight: float  # of all the rows in the mean; inf if that is known to be zero
-    centre: Grid  # the mean of the completed rows
+    rows: np.ndarray  # (pseudo-row, d + 1), with 0 in each gap
+    patterns: np.ndarray  # those with cells to fill, by falling level
+    products: np.ndarray  # (level, d + 1, d + 1) of [y, 1], with 0 in each gap
+    weights: np.ndarray  # of each level's rows in the mean; inf if that is known to be zero
+    dfs: np.ndarray  # of the chi variates of one sweep
+
+
+class Imputer(NamedTuple):
+    rows: Grid
+    patterns: Grid
+    products: Grid
+    weights: Grid
+    noise: Noise
+    mean: Grid  # its expectation given the covariance, and then a draw
     squares: tuple[Grid, Grid, Grid]
-    vectors: Grid  # rows of scratch, the first of them for normals
+    vectors: Grid
+    normals: Grid
 
 
 @subroutine
-def new_scratch(arena: Arena, d: int) -> tuple[tuple[Grid, Grid, Grid], Grid]:
+def new_imputer(arena: Arena, gaps: Gaps, d: int) -> Imputer:
+    as_written()
     zero = zero_lanes(LANES)
-    return (square(arena, d, zero), square(arena, d, zero), square(arena, d, zero)), zeros(
-        arena, 4, d + 1, zero
+    noise = new_noise(arena, 1, 1, gaps.dfs.size, False, zero)
+    for place in range(gaps.dfs.size):
+        set_chi_df(noise.table, place, zero + gaps.dfs[place])
+    return Imputer(
+        grid_of(gaps.rows),
+        grid_of(gaps.patterns),
+        grid_of(gaps.products),
+        grid_of(gaps.weights),
+        noise,
+        zeros(arena, 2, d, zero),
+        (square(arena, d + 1, zero), square(arena, d + 1, zero), square(arena, d + 1, zero)),
+        zeros(arena, 2, d, zero),
+        zeros(arena, d + 1, d, zero),
     )
 
 
-@inline
-def _normals(state: State, gaps: Gaps, count: int) -> State:
-    return fill_normal(state, part(gaps.vectors, 0, 1, count))
-
-
 @subroutine
-def impute(state: State, chains: Chains, gaps: Gaps) -> State:
-    """Given the covariance's factor in work[0], renew chains.scatter and gaps.centre."""
+def draw_mean(state: State, chains: Chains, imputer: Imputer, centres: Grid) -> State:
+    """Given what `factor` left, and each level's centre. The regressions' intercepts are independent."""
     as_written()
-    d, factor, inverse, zero = chains.d, chains.work[0], chains.work[2], zero_lanes(LANES)
-    precision, cross, transposed = gaps.squares
-    solve(factor, chains.identity, d, inverse)
-    for i in range(d):
+    d, factor, inverse, intercepts = chains.d, chains.work[0], chains.work[2], imputer.vectors
+    state = fill_normal(state, part(imputer.normals, 0, 1, d))
+    for level in range(level_count(chains)):
+        for k in range(chains.bounds[level], chains.bounds[level + 1]):
+            intercept = zero_lanes(LANES)
+            for i in range(k + 1):
+                intercept = fma(centres[level, i], inverse[i, k], intercept)
+            intercepts[0, k] = intercept
+            intercepts[1, k] = fma(imputer.normals[k], 1 / math.sqrt(imputer.weights[level]), intercept)
+    for row in range(2):
         for j in range(d):
-            transposed[j, i] = inverse[i, j]
-    product(inverse, UPPER, transposed, False, (d, d, d), precision)
-
-    state = _normals(state, gaps, d)
-    mean = part(gaps.vectors, gaps.vectors.columns, 1, d)
-    pulls = part(gaps.vectors, 2 * gaps.vectors.columns, 1, d)
-    for j in range(d):
-        deviation = zero
-        for i in range(j + 1):
-            deviation = fma(factor[i, j], gaps.vectors[i], deviation)
-        mean[j] = fma(deviation, 1 / math.sqrt(gaps.weight), gaps.centre[j])
-    for i in range(d):
-        pull = zero
-        for j in range(d):
-            pull = fma(precision[i, j], mean[j], pull)
-            cross[i, j] = zero
-        pulls[i], gaps.centre[i] = pull, zero + gaps.known[d, i]
-
-    start = 0
-    for pattern in range(gaps.patterns.rows):
-        stop, count = gaps.patterns[pattern, 0], gaps.patterns[pattern, 1]
-        missing = part(gaps.patterns, pattern * gaps.patterns.columns + 2, 1, count)
-        _factorise(precision, missing, transposed)
-        state = _fill_rows(state, gaps, missing, part(gaps.rows, start * d, stop - start, d), pulls)
-        start = stop
-
-    weight = gaps.weight if gaps.weight < math.inf else 0.0
-    for i in range(d):
-        gaps.centre[i] *= 1 / gaps.weight
-    for i in range(d):
-        for j in range(d):
-            total = gaps.known[i, j] + (cross[i, j] + cross[j, i])
-            chains.scatter[i, j] = total - weight * (gaps.centre[i] * gaps.centre[j])
+            total = zero_lanes(LANES)
+            for i in range(j + 1):
+                total = fma(factor[i, j], intercepts[row, i], total)
+            imputer.mean[row, j] = total
     return state
 
 
 @subroutine
+def impute(state: State, chains: Chains, imputer: Imputer, centres: Grid) -> State:
+    """Given the mean and the inverse factor in work[2], renew each level's scatter and centre."""
+    as_written()
+    d, cross, patterns = chains.d, imputer.squares[1], imputer.patterns
+    for i in range(d):
+        for j in range(d + 1):
+            cross[i, j] = zero_lanes(LANES)
+    if imputer.noise.chi.size:
+        state = draw_round(state, imputer.noise)
+    pattern = first_row = first_chi = 0
+    for level in range(level_count(chains) - 1, -1, -1):  # the rows of a level count in all before it
+        end, weight = chains.bounds[level + 1], imputer.weights[level]
+        if pattern < patterns.rows and patterns[pattern, LEVEL] == level:
+            _fill_precision(chains, imputer, end)
+        while pattern < patterns.rows and patterns[pattern, LEVEL] == level:
+            stop, count = patterns[pattern, STOP], patterns[pattern, GAP_COUNT]
+            missing = part(patterns, pattern * patterns.columns + FIRST_GAP, 1, count)
+            _factorise(imputer.squares[0], missing, imputer.squares[2])
+            rows = part(imputer.rows, first_row * (d + 1), stop - first_row, d + 1)
+            chis = part(imputer.noise.chi, first_chi, 1, count if patterns[pattern, REPLACED] else 0)
+            state = _fill_rows(state, imputer, missing, rows, chis, end)
+            pattern, first_row, first_chi = pattern + 1, stop, first_chi + chis.size
+        known = part(imputer.products, level * (d + 1) ** 2, d + 1, d + 1)
+        scatter, finite_weight = (
+            of_level(chains, chains.scatters, level),
+            weight if weight < math.inf else 0.0,
+        )
+        for i in range(end):
+            centres[level, i] = (known[i, d] + cross[i, d]) * (1 / weight)
+        for i in range(end):
+            for j in range(end):
+                total = known[i, j] + (cross[i, j] + cross[j, i])
+                scatter[i, j] = total - finite_weight * (centres[level, i] * centres[level, j])
+    return state
+
+
+@inline
+def _fill_precision(chains: Chains, imputer: Imputer, end: int) -> None:
+    """P of the first columns, and in column d minus P times the mean, so that P [y, 1] is P (y - mean)."""
+    inverse, (precision, _, transposed) = chains.work[2], imputer.squares
+    for i in range(end):
+        for j in range(end):
+            transposed[j, i] = inverse[i, j]
+    product(inverse, UPPER, transposed, False, (end, end, end), precision)
+    for i in range(end):
+        pull = zero_lanes(LANES)
+        for j in range(end):
+            pull = fma(precision[i, j], imputer.mean[1, j], pull)
+        precision[i, chains.d] = -pull
+
+
+@subroutine
 def _factorise(precision: Grid, missing: Grid, out: Grid) -> None:
-    """The lower Cholesky factor of P_mm, with the reciprocals of its diagonal."""
+    """The lower Cholesky factor L of P_mm, with the reciprocals of its diagonal."""
     as_written()
     for a in range(missing.size):
         for b in range(a + 1):
@@ -98,29 +152,43 @@ def _factorise(precision: Grid, missing: Grid, out: Grid) -> None:
 
 
 @subroutine
-def _fill_rows(state: State, gaps: Gaps, missing: Grid, rows: Grid, pulls: Grid) -> State:
-    """Draw the gaps of one pattern's rows, and add them to the centre and to half of the products."""
+def _fill_rows(state: State, imputer: Imputer, missing: Grid, rows: Grid, chis: Grid, end: int) -> State:
+    """Draw the gaps of one pattern, and add them to half of the products.
+
+    With `chis`, the rows of a Bartlett matrix follow, for those that were replaced.
+    """
     as_written()
-    precision, cross, lower = gaps.squares
-    count, cells = missing.size, part(gaps.vectors, 3 * gaps.vectors.columns, 1, missing.size)
-    for row in range(rows.rows):
-        state = _normals(state, gaps, count)
-        for a in range(count):  # L x = P_m. mean - P_mo y_o
-            rest = pulls[missing[a]]
-            for j in range(rows.columns):
-                rest = fma(precision[missing[a], j], -rows[row, j], rest)
-            for b in range(a):
-                rest = fma(-lower[a, b], cells[b], rest)
+    precision, cross, lower = imputer.squares
+    count, cells, d = missing.size, imputer.vectors, rows.columns - 1
+    normals = part(imputer.normals, 0, rows.rows + chis.size, count)
+    state = fill_normal(state, normals)
+    for a in range(chis.size):
+        for b in range(a):
+            normals[rows.rows + a, b] = zero_lanes(LANES)
+        normals[rows.rows + a, a] = chis[a]
+    for row in range(normals.rows):
+        is_seen = row < rows.rows
+        for a in range(count):  # L x = -P_m. [y, 1]
+            rest = zero_lanes(LANES)
+            if is_seen:
+                rest = precision[missing[a], d] * -rows[row, d]
+                for j in range(end):
+                    rest = fma(precision[missing[a], j], -rows[row, j], rest)
+                for b in range(a):
+                    rest = fma(-lower[a, b], cells[b], rest)
             cells[a] = rest * lower[a, a]
         for a in range(count - 1, -1, -1):  # L' y_m = x + z
-            rest = cells[a] + gaps.vectors[a]
+            rest = cells[a] + normals[row, a]
             for b in range(a + 1, count):
                 rest = fma(-lower[b, a], cells[b], rest)
             cells[a] = rest * lower[a, a]
         for a in range(count):
-            gaps.centre[missing[a]] += cells[a]
-            for j in range(rows.columns):
-                cross[missing[a], j] = fma(cells[a], rows[row, j], cross[missing[a], j])
-            for b in range(count):
-                cross[missing[a], missing[b]] = fma(0.5 * cells[a], cells[b], cross[missing[a], missing[b]])
+            cell, i = cells[a], missing[a]
+            if is_seen:
+                cross[i, d] = fma(cell, rows[row, d], cross[i, d])
+                for j in range(end):
+                    cross[i, j] = fma(cell, rows[row, j], cross[i, j])
+            for b in range(a):
+                cross[i, missing[b]] = fma(cell, cells[b], cross[i, missing[b]])
+            cross[i, i] = fma(0.5 * cell, cell, cross[i, i])
     return state

@@ -15,9 +15,9 @@ from ..compilation import as_written, inline, subroutine
 from ..elementary import exp, log
 from ..memory import Grid, part
 from ..simd import LANES, Real, fma, sqrt, where, zero_lanes
-from ..triangular import FULL, UPPER, UPPER_TRANSPOSED, multiply, product, solve
+from ..triangular import FULL, FULL_TRANSPOSED, UPPER, UPPER_TRANSPOSED, multiply, product, solve
 from .hamiltonian import mover
-from .workspace import Chains
+from .workspace import Chains, level_count, of_level
 
 COEFFICIENTS = 7
 
@@ -37,14 +37,16 @@ def fill_factor(chains: Chains, position: Grid) -> None:
 
 @subroutine
 def whiten_scatter(chains: Chains) -> None:
-    """R^-T S R^-1 plus the last constant, in full[2]."""
+    """R^-T S R^-1 plus the last constant, for each level."""
     as_written()
-    d, inverse_root, whitened = chains.d, chains.constants[2], chains.full[2]
-    product(chains.scatter, FULL, inverse_root, True, (d, d, d), chains.full[0])
-    product(inverse_root, UPPER_TRANSPOSED, chains.full[0], False, (d, d, d), whitened)
-    for i in range(d):
-        for j in range(d):
-            whitened[i, j] += chains.constants[3][i, j]
+    d, inverse_root = chains.d, chains.constants[2]
+    for level in range(level_count(chains)):
+        scatter, whitened = of_level(chains, chains.scatters, level), of_level(chains, chains.whitened, level)
+        product(scatter, FULL, inverse_root, True, (d, d, d), chains.full[0])
+        product(inverse_root, UPPER_TRANSPOSED, chains.full[0], False, (d, d, d), whitened)
+        for i in range(d):
+            for j in range(d):
+                whitened[i, j] += chains.constants[3][i, j]
 
 
 @inline
@@ -63,12 +65,20 @@ def log_density(chains: Chains, position: Grid, gradient: Grid, wants_value: boo
     as_written()
     d = chains.d
     factor, triangle, inverse, _, _ = chains.work
-    of_prior, of_likelihood, whitened = chains.full
+    of_prior, of_likelihood = chains.full
     fill_factor(chains, position)
-    # With V = T^-1 and Q = V' S V, the likelihood has -tr(Q)/2, whose gradient in T is (V Q)'.
+    # With V = T^-1, G = S V for each column's own S, and Q = G' V, the likelihood has -tr(Q)/2, whose
+    # gradient in T is (V Q)'.
     solve(triangle, chains.identity, d, inverse)
-    product(whitened, FULL, inverse, True, (d, d, d), of_likelihood)
-    product(inverse, UPPER_TRANSPOSED, of_likelihood, False, (d, d, d), of_prior)
+    last = level_count(chains) - 1
+    product(of_level(chains, chains.whitened, last), FULL, inverse, True, (d, d, d), of_likelihood)
+    for level in range(last):
+        end = chains.bounds[level + 1]
+        product(of_level(chains, chains.whitened, level), FULL, inverse, True, (end, end, end), of_prior)
+        for i in range(end):
+            for j in range(chains.bounds[level], end):
+                of_likelihood[i, j] = of_prior[i, j]
+    product(of_likelihood, FULL_TRANSPOSED, inverse, True, (d, d, d), of_prior)
     value = zero_lanes(LANES)
     for i in range(d):
         value -= 0.5 * of_prior[i, i]
@@ -85,8 +95,9 @@ def log_density(chains: Chains, position: Grid, gradient: Grid, wants_value: boo
             factor[i, j] *= 2.0 * slope
     product(factor, UPPER, chains.constants[1], False, (d, d, d), of_prior)
 
-    start, pivot_power = 0, 2 * chains.numbers[0] - chains.n + d + 1  # from |Sigma| and the Jacobian
+    start = 0
     for j in range(d):
+        pivot_power = 2 * chains.numbers[0] - chains.counts[j] + d + 1  # from |Sigma| and the Jacobian
         of_pivot = fma(of_prior[j, j] + of_likelihood[j, j], triangle[j, j], pivot_power)
         for i in range(j):
             of_entry = of_prior[i, j] + of_likelihood[j, i]
@@ -115,9 +126,11 @@ def _flip_signs(state: State, chains: Chains) -> State:
         signs[k] = zero + 1.0
     for k in range(d):
         gain = zero
-        for j in range(d):
-            for m in range(max(j, k), d if j != k else 0):
-                gain = fma(2.0 * signs[j] * chains.full[2][k, j], inverse[k, m] * inverse[j, m], gain)
+        for level in range(level_count(chains)):
+            whitened, end = of_level(chains, chains.whitened, level), chains.bounds[level + 1]
+            for j in range(end):
+                for m in range(max(j, k, chains.bounds[level]), end if j != k else 0):
+                    gain = fma(2.0 * signs[j] * whitened[k, j], inverse[k, m] * inverse[j, m], gain)
         state, uniform = next_uniform(state)
         signs[k] = where(uniform * (1.0 + exp(-gain)) < 1.0, -1.0, 1.0)
     for j in range(d):
@@ -138,4 +151,33 @@ def move(state: State, chains: Chains, steps: int, is_stale: bool) -> tuple[Stat
 @inline
 def factor(state: State, chains: Chains) -> State:
     fill_factor(chains, chains.position)
+    solve(chains.work[0], chains.identity, chains.d, chains.work[2])
+    return state
+
+
+@subroutine
+def inverse_wishart_part(chains: Chains) -> Real:
+    as_written()
+    for i in range(chains.d):
+        for j in range(i, chains.d):
+            chains.work[1][i, j] = zero_lanes(LANES)
+    return zero_lanes(LANES) - (2 * chains.numbers[0] + chains.d + 1)
+
+
+@subroutine
+def fill_position(chains: Chains, position: Grid) -> None:
+    """Of the X in work[0]."""
+    as_written()
+    triangle, start = chains.work[2], 0
+    multiply(chains.work[0], chains.constants[2], chains.d, triangle)
+    for j in range(chains.d):
+        for i in range(j):
+            position[start + i] = triangle[i, j] / triangle[j, j]
+        position[start + j] = log(triangle[j, j])
+        start += j + 1
+
+
+@inline
+def adopt(state: State, chains: Chains) -> State:
+    fill_position(chains, chains.position)
     return state

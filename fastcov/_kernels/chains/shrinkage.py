@@ -10,6 +10,10 @@ down s z rather than z, so a coupling near 1 then frees s to move. The prior is 
 M = A + S / (df s s'), the log evidence is
 
     log G_d((df + n)/2) - log G_d(df/2) - (n d/2) log df - n sum log s + (df/2) log|A| - ((df + n)/2) log|M|.
+
+With several levels, each adds the difference of two such terms: for the columns up to its end, and for those
+before its start. That weighs the log pivots of its own M by df + n - (d - end) within it, and by its width
+before it.
 """
 
 import math
@@ -26,16 +30,19 @@ from ..triangular import (
     UPPER,
     UPPER_TRANSPOSED,
     cholesky,
+    invert,
     product,
     row_norm_squared,
     solve,
 )
 from .hamiltonian import mover
-from .workspace import Chains, inverse_wishart_factor
+from .workspace import Chains, inverse_wishart_factor, keep_state, level_count, of_level
 
 # The places in `numbers`, which end with the centre of each log tau.
 _K0, _LARGEST_SHARE, _TAU_SPREAD, _CUT, _CUT_POWER, _COUPLING, _FIRST_CENTRE = range(7)
 _STEPS_FOR_SWEEP = 12  # leapfrog steps, for each sweep of rotations
+
+adopt = keep_state
 
 
 @inline
@@ -57,11 +64,10 @@ def _fill_scalings(chains: Chains, position: Grid) -> None:
 
 
 @subroutine
-def _fill_scale(chains: Chains, position: Grid, df: Real) -> None:
-    """The scalings, B in tall[0], and M in the upper triangle of work[1]."""
+def _fill_target(chains: Chains, position: Grid) -> None:
+    """The scalings, B in tall[0], and A in the upper triangle of work[4]."""
     as_written()
-    d, rank = chains.d, chains.numbers.size - _FIRST_CENTRE
-    loadings, scale, reciprocals = chains.tall[0], chains.work[1], chains.vectors
+    d, rank, loadings = chains.d, chains.numbers.size - _FIRST_CENTRE, chains.tall[0]
     _fill_scalings(chains, position)
     for j in range(rank):
         tau = exp(position[1 + d + j])
@@ -71,10 +77,7 @@ def _fill_scale(chains: Chains, position: Grid, df: Real) -> None:
             )
     product(loadings, MIRROR, chains.wide, False, (d, rank, d), chains.work[4])
     for i in range(d):
-        weight = reciprocals[i] / df
-        for j in range(i, d):
-            scale[i, j] = fma(chains.scatter[i, j] * weight, reciprocals[j], chains.work[4][i, j])
-        scale[i, i] += 1.0
+        chains.work[4][i, i] += 1.0
 
 
 @inline
@@ -83,8 +86,8 @@ def _standardised(chains: Chains, j: int, log_tau: Real) -> Real:
 
 
 @inline
-def _digamma_sum(df: Real, d: int) -> Real:
-    """Nearly the sum of digamma((df - j)/2) over j < d, up to a constant. It is only a force."""
+def _digamma_sum(df: Real, d: Real) -> Real:
+    """Nearly the sum of digamma((df - j)/2) over j < d, plus a constant times d. It is only a force."""
     high, low = df - 0.5, df - (d + 0.5)
     return high * log(high) - low * log(low)
 
@@ -97,92 +100,101 @@ def _log_gamma_ratio(chains: Chains, df: Real) -> Real:
     for lane in range(LANES):
         total = 0.0
         for j in range(chains.d):
-            total += math.lgamma((lanes[lane] + chains.n - j) / 2) - math.lgamma((lanes[lane] - j) / 2)
+            half = (lanes[lane] - (chains.d - 1 - j)) / 2
+            total += math.lgamma(half + chains.counts[j] / 2) - math.lgamma(half)
         lanes[lane] = total
     return chains.vectors[0]
 
 
-@subroutine
+@inline
 def _solve_target(chains: Chains, rank: int) -> Real:
-    """A^-1 B = B (I + B'B)^-1 in tall[2]; returns log|A|. I + B'B is inverted by Gauss-Jordan."""
-    as_written()
-    loadings, small, log_det = chains.tall[0], chains.tall[1], zero_lanes(LANES)
+    """A^-1 B = B (I + B'B)^-1 in tall[2]; returns log|A|."""
+    loadings, small = chains.tall[0], chains.tall[1]
     product(loadings, FULL_TRANSPOSED, loadings, False, (rank, chains.d, rank), small)
     for k in range(rank):
         small[k, k] += 1.0
-    for k in range(rank):
-        log_det += log(small[k, k])
-        reciprocal = 1.0 / small[k, k]
-        for i in range(rank):
-            if i != k:
-                ratio = small[i, k] * reciprocal
-                for j in range(rank):
-                    small[i, j] = fma(-ratio, small[k, j], small[i, j])
-                small[i, k] = -ratio
-        for j in range(rank):
-            small[k, j] *= reciprocal
-        small[k, k] = reciprocal
+    log_det = invert(small, rank)
     product(loadings, FULL, small, False, (chains.d, rank, rank), chains.tall[2])
     return log_det
+
+
+@inline
+def _add_level(chains: Chains, level: int, df: Real, gradient: Grid) -> tuple[Real, Real]:
+    """Add a level's slopes in log s and in B to the gradient. Returns twice its value and its slope in df.
+
+    The value lacks the gamma functions and the powers of s.
+    """
+    d, rank = chains.d, chains.numbers.size - _FIRST_CENTRE
+    start, end = chains.bounds[level], chains.bounds[level + 1]
+    scatter, n, reciprocals = of_level(chains, chains.scatters, level), chains.counts[start], chains.vectors
+    scale, root, inverse_root = chains.work[1], chains.work[0], chains.full[0]
+    loadings, half_solved, solved = chains.tall
+    for i in range(d):
+        ratio = reciprocals[i] / df
+        for j in range(i, d):
+            scale[i, j] = fma(scatter[i, j] * ratio, reciprocals[j], chains.work[4][i, j])
+    cholesky(scale, end, root)
+    solve(root, chains.identity, end, inverse_root)
+    weight, width = df + (n - (d - end)), zero_lanes(LANES) + float(end - start)
+    for i in range(start):
+        for k in range(i, start):
+            inverse_root[i, k] *= sqrt(width / weight)
+    product(inverse_root, UPPER_TRANSPOSED, loadings, False, (end, end, rank), half_solved)
+    product(inverse_root, UPPER, half_solved, False, (end, end, rank), solved)
+    value = 0.0 * root[end - 1, end - 1] - n * width * log(df)  # `log` does not pass on a failure's NaN
+    slope = _digamma_sum(weight, width) - n * width / df
+    for i in range(end):
+        explained = row_norm_squared(inverse_root, i, end)  # becomes (M^-1 A)_ii
+        for j in range(rank):
+            explained = fma(solved[i, j], loadings[i, j], explained)
+            gradient[1 + d + rank + j * d + i] -= weight * solved[i, j]
+        own, log_pivot = width if i < start else weight, 2.0 * log(root[i, i])
+        gradient[1 + i] += own - weight * explained
+        value -= own * log_pivot
+        slope += (own - weight * explained) / df - (0.0 if i < start else 1.0) * log_pivot
+    return value, slope
 
 
 @subroutine
 def _log_density(chains: Chains, position: Grid, gradient: Grid, wants_value: bool) -> Real:
     as_written()
-    d, n, rank = chains.d, chains.n, chains.numbers.size - _FIRST_CENTRE
-    scale, root, inverse_root = chains.work[1], chains.work[2], chains.full[0]
-    loadings, half_solved, solved = chains.tall
+    d, rank, loadings = chains.d, chains.numbers.size - _FIRST_CENTRE, chains.tall[0]
     y, y_gradient = part(position, 1 + d + rank, rank, d), part(gradient, 1 + d + rank, rank, d)
     df, df_slope, share = _df(chains, position[0])
-    _fill_scale(chains, position, df)
+    _fill_target(chains, position)
     log_det_target = _solve_target(chains, rank)
     for j in range(rank):
         for i in range(d):
-            y_gradient[j, i] = df * solved[i, j]
-    cholesky(scale, d, root)
-    solve(root, chains.identity, d, inverse_root)
-    product(inverse_root, UPPER_TRANSPOSED, loadings, False, (d, d, rank), half_solved)
-    product(inverse_root, UPPER, half_solved, False, (d, d, rank), solved)
+            y_gradient[j, i] = df * chains.tall[2][i, j]
 
-    log_det_scale = trace = value = zero_lanes(LANES)
+    value, of_df = 0.5 * df * log_det_target, log_det_target - _digamma_sum(df, zero_lanes(LANES) + float(d))
     coupling = chains.numbers[_COUPLING]
     jacobian = rank * coupling
     cut_power, cut_squared = chains.numbers[_CUT_POWER], chains.numbers[_CUT] ** 2
     for i in range(d):
-        explained = row_norm_squared(inverse_root, i, d)  # becomes (M^-1 A)_ii
-        for j in range(rank):
-            explained = fma(solved[i, j], loadings[i, j], explained)
         excess = 1.0 + 1.0 / (cut_squared * chains.vectors[0, i] * chains.vectors[0, i])  # 1 + (s / cut)^2
-        gradient[1 + i] = df - jacobian - (df + n) * explained - cut_power * (1.0 - 1.0 / excess)
-        trace += 1.0 - explained
-        log_det_scale += 2.0 * log(root[i, i])
+        gradient[1 + i] = -(chains.counts[i] + jacobian) - cut_power * (1.0 - 1.0 / excess)
         if wants_value:
-            value -= (n + jacobian) * position[1 + i] + 0.5 * cut_power * log(excess)
+            value -= (chains.counts[i] + jacobian) * position[1 + i] + 0.5 * cut_power * log(excess)
+    for level in range(level_count(chains)):
+        evidence, slope = _add_level(chains, level, df, gradient)
+        value, of_df = fma(0.5, evidence, value), of_df + slope
     for j in range(rank):
         tau = exp(position[1 + d + j])
         standard = _standardised(chains, j, position[1 + d + j])
         slope = standard * (-1 / chains.numbers[_TAU_SPREAD])
         value -= 0.5 * standard * standard
         for i in range(d):
-            of_loading, z = y_gradient[j, i] - (df + n) * solved[i, j], y[j, i] * chains.vectors[1, i]
+            of_loading, z = y_gradient[j, i], y[j, i] * chains.vectors[1, i]
             slope = fma(of_loading, loadings[i, j], slope)
             of_z = fma(of_loading, tau, -z)
             y_gradient[j, i] = of_z * chains.vectors[1, i]
             gradient[1 + i] -= coupling * of_z * z
             value -= 0.5 * z * z
         gradient[1 + d + j] = slope
-    of_df = (
-        _digamma_sum(df + n, d)
-        - _digamma_sum(df, d)
-        + log_det_target
-        - log_det_scale
-        + ((df + n) * trace - n * d) / df
-    )
     gradient[0] = fma(0.5 * of_df, df_slope, 1.0 - 2.0 * share)
     if wants_value:
-        value += 0.5 * (df * log_det_target - (df + n) * log_det_scale - n * d * log(df))
         value += _log_gamma_ratio(chains, df) + log(at_least(share * (1.0 - share), 1e-300))
-        value += 0.0 * root[d - 1, d - 1]  # `log` does not pass on the NaN of a failed factorisation
     return value
 
 
@@ -241,13 +253,18 @@ def move(state: State, chains: Chains, steps: int, is_stale: bool) -> tuple[Stat
 
 
 @subroutine
-def factor(state: State, chains: Chains) -> State:
+def inverse_wishart_part(chains: Chains) -> Real:
     as_written()
     df = _df(chains, chains.position[0])[0]
-    _fill_scale(chains, chains.position, df)
-    state = inverse_wishart_factor(state, chains, df + chains.n)
-    for j in range(chains.d):
-        unit = sqrt(df) / chains.vectors[0, j]
-        for i in range(j + 1):
-            chains.work[0][i, j] *= unit
-    return state
+    _fill_target(chains, chains.position)
+    for i in range(chains.d):
+        chains.vectors[0, i] = sqrt(df) / chains.vectors[0, i]
+    for i in range(chains.d):
+        for j in range(i, chains.d):
+            chains.work[1][i, j] = chains.work[4][i, j] * (chains.vectors[0, i] * chains.vectors[0, j])
+    return df
+
+
+@glue
+def factor(state: State, chains: Chains) -> State:
+    return inverse_wishart_factor(state, chains, inverse_wishart_part(chains))

@@ -1,0 +1,154 @@
+"""The EM algorithm for missing cells: exact for monotone gaps, and accelerated for the others."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .._incomplete import Incomplete
+from .._linalg import outer
+from .staircase import staircase_of
+
+_FLOATS_IN_CHUNK = 2**20
+_ILL_CONDITIONED = 1e6
+_SINGULAR = 1e-14
+_ALLOWED_LOSS = 0.01  # of log likelihood in an extrapolation, so that rounding does not veto it
+
+
+class Estimate(NamedTuple):
+    """In the units of the table, and the order of its staircase."""
+
+    mean: np.ndarray
+    whitener: np.ndarray  # upper triangular; times its transpose it is the precision
+
+    @classmethod
+    def of(cls, mean: np.ndarray, covariance: np.ndarray) -> "Estimate":
+        return cls(mean, _whitener(covariance))
+
+    @property
+    def covariance(self) -> np.ndarray:
+        root = np.linalg.inv(self.whitener)
+        return root.T @ root
+
+    def change_to(self, other: "Estimate") -> np.ndarray:
+        """Whitened, so that an eigenvalue on its way to zero does not look settled."""
+        ratio = np.linalg.solve(other.whitener, self.whitener)
+        return np.vstack([ratio.T @ ratio - np.eye(len(ratio)), (other.mean - self.mean) @ self.whitener])
+
+    def changed_by(self, change: np.ndarray) -> "Estimate":
+        mean = self.mean + np.linalg.solve(self.whitener.T, change[-1])
+        return Estimate(mean, self.whitener @ _whitener(change[:-1] + np.eye(len(mean))))
+
+
+class Progress(NamedTuple):
+    estimate: Estimate
+    log_likelihood: float  # up to a constant, and from one step before
+    change: float  # the size of one plain step
+    slowness: float  # how many such steps it may still be from the maximum
+
+
+class _Run(NamedTuple):
+    """Pseudo-rows of one level that have equally many cells to fill."""
+
+    rows: np.ndarray
+    pattern: np.ndarray  # of each row, counted from the run's first
+    columns: np.ndarray  # to fill, for each pattern
+    sizes: np.ndarray
+
+
+class EM:
+    """A `ridge` counts as so many more rows, with the identity as their covariance.
+
+    Steps raise `LinAlgError` if they reach a singular matrix.
+    """
+
+    def __init__(self, data: Incomplete, ridge: float) -> None:
+        self._data, self._ridge = data, ridge
+        self.staircase = stairs = staircase_of(data, levels_are_cheap=True)
+        self.slowness = float(stairs.slowness(data.overlaps + ridge).max())
+        self._runs: list[list[_Run]] = [[] for _ in stairs.ends]
+        gaps = stairs.to_fill.sum(1)
+        kinds = np.where(gaps > 0, stairs.levels * data.dim + gaps, 0)
+        for kind in np.unique(kinds[kinds > 0]):
+            (level, count), alike = divmod(kind, data.dim), np.flatnonzero(kinds == kind)
+            floats = stairs.patterns.lengths[alike].sum() * (count * count + data.dim)
+            for chosen in np.array_split(alike, min(alike.size, 1 + floats // _FLOATS_IN_CHUNK)):
+                part, columns = stairs.patterns.take(chosen), stairs.to_fill[chosen].nonzero()[1]
+                pattern = np.repeat(np.arange(chosen.size), part.lengths)
+                self._runs[level].append(_Run(part.rows, pattern, columns.reshape(-1, count), part.sizes))
+
+    def start(self, signs: np.ndarray | float = 1.0, strength: float = 0.01) -> Estimate:
+        """Not the identity, which symmetric data can make a saddle point that EM never leaves."""
+        d = self._data.dim
+        return Estimate.of(np.zeros(d), (1 - strength) * np.eye(d) + strength * outer(signs * np.ones(d)))
+
+    def in_order(self, estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the covariance, in the order of the table."""
+        places = self.staircase.order.argsort()
+        return estimate.mean[places], estimate.covariance[np.ix_(places, places)]
+
+    def climb(self, estimate: Estimate) -> Iterator[Progress]:
+        """Cycles of steps, without end, with the extrapolation of Varadhan and Roland (2008)."""
+        longest = 4.0
+        while True:
+            first, height = self._step(estimate)
+            second, _ = self._step(first)
+            change = estimate.change_to(first)
+            bend = estimate.change_to(second) - 2 * change
+            length = float(np.linalg.norm(change) / (np.linalg.norm(bend) + 1e-300))
+            yield Progress(second, height, np.abs(change).max(), max(length, self.slowness))
+            stride = np.clip(length, 1, longest)
+            try:
+                leap = estimate.changed_by(2 * stride * change + stride**2 * bend)
+                # A leap overshoots in the directions that converge fast, by up to its stride squared.
+                for _ in range(1 + int(2 * np.log2(stride))):
+                    leap, new_height = self._step(leap)
+            except np.linalg.LinAlgError:
+                leap, new_height = second, -np.inf
+            if new_height > height - _ALLOWED_LOSS:
+                estimate, longest = leap, longest * (4 if stride == longest else 1)
+            else:
+                estimate, longest = second, max(1.0, stride / 4)
+
+    def _step(self, estimate: Estimate) -> tuple[Estimate, float]:
+        """The next estimate, and the penalised log likelihood of this one."""
+        stairs, d, (mean, whitener) = self.staircase, self._data.dim, estimate
+        added, height = np.zeros((d + 1, d + 1)), 0.0
+        new_whitener, intercepts = np.zeros((d, d)), np.zeros(d)
+        for level in reversed(range(len(stairs.ends))):
+            start, end, n = stairs.starts[level], stairs.ends[level], stairs.counts[level]
+            precision = whitener[:, :end] @ whitener[:, :end].T
+            for run in self._runs[level]:
+                height += _add_expectations(run, mean, precision, added)
+            products = stairs.products[level] + added
+            centre = np.zeros(end) if self._data.is_mean_known else products[d, :end] / n
+            scatter = products[:end, :end] - n * outer(centre) + self._ridge * np.eye(end)
+            own = whitener[:end, start:end]
+            misfit = (own * (scatter @ own)).sum() + n * (((centre - mean[:end]) @ own) ** 2).sum()
+            height += (n + self._ridge) * np.log(whitener.diagonal()[start:end]).sum() - misfit / 2
+            new_whitener[:end, start:end] = _whitener(scatter / (n + self._ridge))[:, start:]
+            intercepts[start:end] = centre @ new_whitener[:end, start:end]
+        return Estimate(np.linalg.solve(new_whitener.T, intercepts), new_whitener), height
+
+
+def _whitener(covariance: np.ndarray) -> np.ndarray:
+    factor = np.linalg.cholesky(covariance, upper=True)
+    if factor.diagonal().min() ** 2 < _SINGULAR:  # a singular matrix often factors, by luck
+        raise np.linalg.LinAlgError
+    return np.triu(np.linalg.inv(factor))
+
+
+def _add_expectations(run: _Run, mean: np.ndarray, precision: np.ndarray, products: np.ndarray) -> float:
+    """Add what the missing cells are expected to bring to the products, and return their entropy."""
+    block = run.columns[:, :, None], run.columns[:, None, :]
+    spreads, filled = np.linalg.inv(precision[block]), np.zeros_like(run.rows)
+    gaps = np.arange(len(filled))[:, None], run.columns[run.pattern]
+    deviations = run.rows[:, -1:] * mean - run.rows[:, :-1]
+    # With nearly collinear columns, a second pass removes the rounding error of the first.
+    for _ in range(2 if precision.max() > _ILL_CONDITIONED else 1):
+        pulls = ((deviations - filled[:, :-1]) @ precision)[gaps]
+        filled[gaps] += np.einsum("rab,rb->ra", spreads[run.pattern], pulls)
+    cross = filled.T @ (run.rows + filled / 2)
+    products += cross + cross.T
+    np.add.at(products, block, spreads * run.sizes[:, None, None])
+    return run.sizes @ np.linalg.slogdet(spreads)[1] / 2
