@@ -4,22 +4,22 @@ Each has a *seat*, a few words in a table. A caller hires the helpers that are f
 sets to work itself. It then takes back the offers that nobody took up, so a slow waking delays nothing.
 """
 
+import functools
+
 from numba import types
 
 from .atomics import WORD, add, c_function, pause, read, swap, swap_if
-from .blocks import take_pieces
-from .compilation import inline, kernel, subroutine
+from .blocks import DRIVER, take_pieces
+from .compilation import address_of, inline, kernel, subroutine
 
 SEAT_BYTES = 128  # so that no two share a cache line
 
 # The words of a seat. _START and _DONE are semaphores: a count, then a lock to sleep on.
-_EMPLOYER, _OFFER, _START, _DONE = 0, WORD, 2 * WORD, 4 * WORD
+_EMPLOYER, _OFFER, _SPINS, _START, _DONE = 0, WORD, 2 * WORD, 3 * WORD, 5 * WORD
 _VACANT, _FREE = 0, 1  # in place of an employer's job; the first vacant seat ends the table
 _LEAVE = 1  # in place of a job on offer
 
-# A thread spins for about a millisecond before it sleeps, since waking takes as long as a small job. Were it
-# to yield, as TBB's do, it would lose its core to OpenBLAS's threads, which spin for 0.1 s after each call.
-_SPINS = 2**15
+_spins = 0  # bound by `pool_driver`
 
 # Python's portable locks and threads, which work without an interpreter state.
 _new_lock = c_function("PyThread_allocate_lock", types.intp)
@@ -35,8 +35,8 @@ def _post(semaphore: int) -> None:
 
 
 @subroutine
-def _wait(semaphore: int) -> None:
-    for _ in range(_SPINS):
+def _wait(semaphore: int, spins: int) -> None:
+    for _ in range(spins):
         if read(semaphore) > 0:
             break
         pause()
@@ -47,7 +47,7 @@ def _wait(semaphore: int) -> None:
 def _serve(seat: int) -> None:
     job = 0
     while job != _LEAVE:
-        _wait(seat + _START)
+        _wait(seat + _START, read(seat + _SPINS))
         job = swap(seat + _OFFER, 0)
         if job:
             if job != _LEAVE:
@@ -58,12 +58,17 @@ def _serve(seat: int) -> None:
 serve = kernel(_serve, options={"no_cfunc_wrapper": False})
 
 
-@kernel
-def share(job: int, threads: int, seats: int) -> None:
-    """The pool's driver."""
+@functools.cache
+def pool_driver(spins: int) -> int:
+    """Its address. A thread that waits checks so many times before it sleeps."""
+    return address_of(kernel(_share, _spins=spins), DRIVER)
+
+
+def _share(job: int, threads: int, seats: int) -> None:
     end, hired = seats, 1
     while hired < threads and read(end + _EMPLOYER) != _VACANT:
         if swap_if(end + _EMPLOYER, _FREE, job):
+            swap(end + _SPINS, _spins)
             swap(end + _OFFER, job)
             _post(end + _START)
             hired += 1
@@ -72,7 +77,7 @@ def share(job: int, threads: int, seats: int) -> None:
     for seat in range(seats, end, SEAT_BYTES):
         if read(seat + _EMPLOYER) == job:
             if not swap(seat + _OFFER, 0):
-                _wait(seat + _DONE)
+                _wait(seat + _DONE, read(seat + _SPINS))
             swap(seat + _EMPLOYER, _FREE)
 
 
@@ -91,7 +96,7 @@ def _resize(seats: int, count: int, entry: int) -> None:
     while swap_if(end + _EMPLOYER, _FREE, _VACANT):
         swap(end + _OFFER, _LEAVE)
         _post(end + _START)
-        _wait(end + _DONE)
+        _wait(end + _DONE, read(end + _SPINS))
         end += SEAT_BYTES
 
 

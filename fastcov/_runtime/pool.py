@@ -7,6 +7,8 @@ without them. Callers share them, and so never fill the machine more than once.
 import contextlib
 import ctypes
 import functools
+import multiprocessing
+import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -16,12 +18,18 @@ import numba
 import numpy as np
 from numba import types
 
-from .._kernels.blocks import DRIVER, BlockKernel
+from .._kernels.blocks import BlockKernel
 from .._kernels.compilation import address_of
-from .._kernels.pool import SEAT_BYTES, resize, serve, share
+from .._kernels.pool import SEAT_BYTES, pool_driver, resize, serve
 from .forks import at_fork, no_fork
 
 _MOST_HELPERS = 1023
+
+# A main program's helpers spin for a few milliseconds between jobs, as OpenMP's do. One that sleeps or yields
+# sooner, as TBB's do, loses its core to OpenBLAS's threads, which spin for 0.1 s after each call. Other
+# threads and child processes are likely to have siblings that need the cores.
+LONG_SPIN, SHORT_SPIN = 2**18, 2**9
+
 _FAULTS = "SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT"  # a thread's own, which faulthandler reports
 
 
@@ -31,12 +39,14 @@ class _Pool:
         # Helpers may still read it while the interpreter shuts down.
         ctypes.pythonapi["Py_IncRef"](ctypes.py_object(self._table))
         self._seats = -(-self._table.ctypes.data // SEAT_BYTES) * SEAT_BYTES
-        self._size = 0
+        self._size, self._first_process = 0, os.getpid()
         self._demand: dict[int, int] = {}  # the helpers that each calling thread wants
         at_fork(before=self._dismiss, after_in_child=self._forget)
 
     def run(self, kernel: BlockKernel, bounds: np.ndarray, arguments: tuple[Any, ...], threads: int) -> bool:
-        (driver, entry), caller = _addresses(), threading.get_ident()
+        entry, caller = _entry(), threading.get_ident()
+        is_child = os.getpid() != self._first_process or multiprocessing.parent_process() is not None
+        driver = pool_driver(SHORT_SPIN if is_child or caller != threading.main_thread().ident else LONG_SPIN)
         try:
             with no_fork:
                 self._demand[caller] = threads - 1
@@ -63,10 +73,10 @@ class _Pool:
 
 
 @functools.cache
-def _addresses() -> tuple[int, int]:
-    """Of the driver and of a helper's main function."""
+def _entry() -> int:
+    """The address of a helper's main function."""
     resize.compile((types.intp,) * 3)  # now, since nothing may be compiled under `no_fork`
-    return address_of(share, DRIVER), address_of(serve, types.void(types.intp), from_c=True)
+    return address_of(serve, types.void(types.intp), from_c=True)
 
 
 @contextlib.contextmanager

@@ -12,7 +12,9 @@ import numpy as np
 import fastcov as fc
 
 from .._kernels.blocks import prange_driver
+from .._kernels.pool import pool_driver
 from .._kernels.unrolled import LARGEST_UNROLLED
+from .._runtime.pool import LONG_SPIN, SHORT_SPIN
 from .._runtime.workers import with_workers
 from .output import say
 
@@ -27,7 +29,7 @@ def compile_everything() -> None:
             for workers in 1, 2:  # 2 even on one core, since the cache may be used on more
                 with_workers(workers, call, workers=workers)
         say(f"{name}: ready in {time.perf_counter() - start:.1f} s")
-    prange_driver()
+    pool_driver(LONG_SPIN), pool_driver(SHORT_SPIN), prange_driver()
 
 
 def calls() -> Iterator[tuple[str, Callable[..., Any]]]:
