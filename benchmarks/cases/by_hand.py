@@ -13,6 +13,8 @@ from results import NUMBA, PRANGE, THREADS
 
 from .base import Run
 
+_SHORT_ROW = 24  # another order of the loops is faster beyond this
+
 compiled = numba.njit(fastmath=True, error_model="numpy", cache=True)
 parallel = numba.njit(parallel=True, cache=True)
 
@@ -42,19 +44,30 @@ def _draws_loop(rng, df, upper, out):
             out[m, 0, 0], out[m, 1, 1] = top * top, below * below + last * last
             out[m, 0, 1] = out[m, 1, 0] = top * below
         return
-    x, row = np.zeros((d, d)), np.empty(d)
+    x, z, row = np.zeros((d, d)), np.empty(d), np.empty(d)
     for m in range(len(out)):
         for i in range(d - 1, -1, -1):
-            for j in range(d):
-                row[j] = upper[i, j]
             for k in range(i + 1, d):
-                z = rng.standard_normal()
-                for j in range(np.uint64(k & -16), np.uint64(d)):  # unsigned, so that it vectorises
-                    row[j] -= z * x[k, j]
+                z[k] = rng.standard_normal()
             reciprocal = 1 / _chi(rng, df - d + 1 + i)
-            for j in range(d):
-                x[i, j] = row[j] * reciprocal
-        np.dot(x.T, x, out[m])
+            if d <= _SHORT_ROW:
+                for j in range(d):
+                    row[j] = upper[i, j]
+                for k in range(i + 1, d):
+                    for j in range(k, d):
+                        row[j] -= z[k] * x[k, j]
+                for j in range(d):
+                    x[i, j] = row[j] * reciprocal
+            else:  # x holds X'
+                for j in range(i, d):
+                    rest = upper[i, j]
+                    for k in range(np.uint64(i + 1), np.uint64(j + 1)):  # unsigned, so that it vectorises
+                        rest -= z[k] * x[j, k]
+                    x[j, i] = rest * reciprocal
+        if d <= _SHORT_ROW:
+            np.dot(x.T, x, out[m])
+        else:
+            np.dot(x, x.T, out[m])
 
 
 @parallel

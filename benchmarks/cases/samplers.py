@@ -62,7 +62,7 @@ def gibbs(d, size):
     def ours():
         return fc.gibbs(data, prior, draws=size, warmup=warmup, chains=chains, rng=RNG).draws
 
-    sweeps, many = chains * (warmup + size), max(128, 2**13 // d)
+    sweeps, many = chains * (warmup + size), 2**14 // d
     loops = by_hand.peers(by_hand.gibbs, (scatter, n, df, scale, size, chains, warmup), sweeps, check)
     return {
         "fastcov": Run(ours, sweeps, check),
