@@ -34,7 +34,7 @@ CASES = [
     ),
     *cases(
         "Gibbs sweeps", samplers.gibbs, NUMPY,
-        (2, 1001), (2, 100_003, 5), (3, 30_011), (5, 20_011), (10, 5003, 5),
+        (2, 1001), (2, 100_003, 3), (3, 30_011), (5, 20_011), (10, 5003, 4),
     ),
     *cases("Gibbs sweeps", samplers.gibbs, BOTH, (50, 1001, 8)),
     *cases("fit", samplers.default_fit, ALONE, (3, 51), (10, 53), (31, 151)),

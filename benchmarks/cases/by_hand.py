@@ -21,8 +21,9 @@ parallel = numba.njit(parallel=True, cache=True)
 
 def peers(function, arguments, items, check):
     def on(threads):
-        seeds = np.random.SeedSequence(0).spawn(threads)
-        generators = numba.typed.List([np.random.Generator(np.random.SFC64(seed)) for seed in seeds])
+        seeds = np.random.SeedSequence(0).spawn(16 * threads)
+        made = numba.typed.List([np.random.Generator(np.random.SFC64(seed)) for seed in seeds])
+        generators = made[::16]  # neighbours in memory could share a cache line
         return Run(lambda: function(generators, *arguments), items, check)
 
     return {NUMBA: on(1), PRANGE: on(THREADS)}
