@@ -8,8 +8,8 @@ OURS, ONE_THREAD, LIMIT = "fastcov", "one thread", "limit"
 NUMBA, PRANGE = "numba loop", "numba prange"
 THREADS = min(2, numba.config.NUMBA_NUM_THREADS)
 THREADS_NOTE = (
-    f"Threads: fastcov and `{PRANGE}` had {THREADS}; `{NUMBA}` and `generator` had 1; `numpyro` had all the "
-    f"cores; the other peers had 1, and {THREADS} inside BLAS."
+    f"Threads: fastcov, `complete` and `{PRANGE}` had {THREADS}; `{NUMBA}` and `generator` had 1; `numpyro` "
+    f"had all the cores; the other peers had 1, and {THREADS} inside BLAS."
 )
 README_ROWS = {
     "draws, d=2, m=2,000,003": "Inverse-Wishart draw, 2 × 2",

@@ -42,6 +42,10 @@ CASES = [
     *cases("fit, custom prior", samplers.custom_fit, ALONE, (3, 51)),
     *cases("fit, missing cells", samplers.gappy_fit, ALONE, (5, 203)),
     *cases(
+        "fit, three patterns of gaps", samplers.patterned_fit, ("complete",),
+        (5, 10_007, 0.1), (5, 1_000_003, 0.1),
+    ),
+    *cases(
         "scatter", closed_forms.scatter, ("numpy", "np.cov", "sklearn"),
         (3, 101), (3, 2_000_003, 3), (9, 700_001, 3), (17, 200_003), (101, 20_011), (251, 9001), (503, 3001),
         rival="np.cov",

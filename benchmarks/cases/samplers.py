@@ -72,15 +72,28 @@ def gibbs(d, size):
     }
 
 
-def _fit(prior, gaps, d, size):
-    """An item is one fit to `size` rows. NUTS, the peer, has its own benchmark."""
-    rows = random_rows(size, d)
-    rows[np.random.default_rng(0).random(rows.shape) < gaps] = np.nan
+def _fit_of(rows, prior=None):
+    """An item is one fit."""
 
     def check(post):
-        assert_within_error(post.mean("sd"), np.sqrt(random_scale(d).diagonal()), post.std("sd"))
+        assert_within_error(post.mean("sd"), np.sqrt(random_scale(post.dim).diagonal()), post.std("sd"))
 
-    return {"fastcov": Run(lambda: fc.fit(rows, prior, rng=0), 1, check)}
+    return Run(lambda: fc.fit(rows, prior, rng=0), 1, check)
+
+
+def _fit(prior, gaps, d, size):
+    """NUTS, the peer, has its own benchmark."""
+    rows = random_rows(size, d)
+    rows[np.random.default_rng(0).random(rows.shape) < gaps] = np.nan
+    return {"fastcov": _fit_of(rows, prior)}
+
+
+def patterned_fit(d, size):
+    """Three patterns of gaps, which are not monotone, in a tenth of the rows each; beside no gaps."""
+    complete = random_rows(size, d)
+    gappy = complete.copy()
+    gappy[::10, 0] = gappy[1::10, 1] = gappy[2::10, -2:] = np.nan
+    return {"fastcov": _fit_of(gappy), "complete": _fit_of(complete)}
 
 
 default_fit = functools.partial(_fit, None, 0)
