@@ -131,7 +131,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--readme", action="store_true", help="measure and rewrite only the README's table")
     if parser.parse_args().readme:
-        records = (record for _ in range(2) for record in run_suite("-m", "readme")["benchmarks"])
+        records = (record for _ in range(3) for record in run_suite("-m", "readme")["benchmarks"])
         fill(ROOT / "README.md", speed=readme_table(results_of(records)))
         return
     if not importlib.util.find_spec("numpyro"):

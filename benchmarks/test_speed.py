@@ -7,7 +7,7 @@ import limits
 import numba
 import pytest
 from cases import CASES
-from results import LIMIT, ONE_THREAD, OURS, README_ROWS, threads_of
+from results import LIMIT, NUMBA, ONE_THREAD, OURS, PRANGE, README_ROWS, threads_of
 from threadpoolctl import threadpool_limits
 
 
@@ -28,16 +28,25 @@ def parameters(case):
         yield pytest.param(case, name, id=f"{case.name}: {name}", marks=marks)
 
 
-@pytest.mark.parametrize(("case", "contender"), [each for case in CASES for each in parameters(case)])
+# These start Numba's threading layer, which fastcov would then use. They go last, so that it is timed on
+# the threads that an ordinary process gives it.
+ON_NUMBAS_THREADS = NUMBA, PRANGE, LIMIT
+PARAMETERS = [each for case in CASES for each in parameters(case)]
+PARAMETERS.sort(key=lambda each: each.values[1] in ON_NUMBAS_THREADS)
+
+
+@pytest.mark.parametrize(("case", "contender"), PARAMETERS)
 @pytest.mark.benchmark(max_time=0.3, min_rounds=3)
-def test_speed(benchmark, case, contender):
+def test_speed(benchmark, monkeypatch, case, contender):
     if contender in (ONE_THREAD, LIMIT) and benchmark.disabled:
         pytest.skip("it has no answer of its own to check")
     run = limits.run_of(case) if contender == LIMIT else case.runs().get(contender.replace(ONE_THREAD, OURS))
     if run is None:
         pytest.skip(f"{contender} is not installed")
     threads, blas_threads = threads_of(contender)
-    numba.set_num_threads(threads)
+    monkeypatch.setattr("fastcov._runtime.workers.cores", lambda: threads)
+    if contender in ON_NUMBAS_THREADS:
+        numba.set_num_threads(threads)
     benchmark.group = case.name
     benchmark.extra_info.update(contender=contender, items=run.items, work=case.work, d=case.d)
     benchmark.extra_info.update(size=case.size, target=case.target, rival=case.rival)
