@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 
 from . import _checks as checks
-from ._cells import column_label
+from ._data import column_label
 from ._linalg import standardise, upper_root
 from ._moments import Moments
 from .scatter import Scatter

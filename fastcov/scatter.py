@@ -1,5 +1,6 @@
 """Scatter: all that the Gaussian likelihood needs to know about the data."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any, Self, TypeAlias
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _checks as checks
-from ._cells import column_label, column_names, numeric_cells, refuse_cell
+from ._data import column_label, is_instance, refuse_cells, table_of
 from ._linalg import diagonal, standardise
 from ._moments import Moments, about_zero, merge, moments_of
 
@@ -15,6 +16,7 @@ Data: TypeAlias = Any  # an (n, d) array or DataFrame, a (k, n, d) batch, or a S
 
 _ROWS_IN_SEARCH = 2**16
 _SMALLEST_SQUARE = np.finfo(float).tiny
+_quiet_moments_of = np.errstate(all="ignore")(moments_of)  # its result is checked
 
 
 class Scatter:
@@ -60,64 +62,66 @@ class Scatter:
         Parameters
         ----------
         X : array_like, shape (n, d) or (k, n, d)
-            An array, DataFrame, memory map or Dask array. It is read in chunks.
+            An array, DataFrame, memory map, sparse matrix, or Dask array or frame. It is read in chunks.
         assume_centered : bool
             Whether the mean is known to be zero.
         weights : array_like, shape (n,) or (k, n), optional
-            How many times each row counts. `n` becomes their sum, so do not normalise them.
+            How many times each row counts. `n` becomes their sum, so do not normalise them. A row of
+            weight 0 is ignored, and may hold NaN or infinity.
         names : sequence of str, optional
             The names of the columns; a DataFrame's own by default.
         """
         checks.flag(assume_centered, "assume_centered")
-        if hasattr(X, "to_delayed") and hasattr(X, "chunks"):
-            return cls._from_dask(X, assume_centered, weights, names)
-        return cls._from_rows(X, assume_centered, weights, names, 0)
+        table, assume_centered = table_of(X), bool(assume_centered)
+        names = table.names if names is None else _checked_names(names, table.shape[-1])
+        if weights is not None:
+            weights = _checked_weights(weights, X, table.shape)
+        if table.tasks is not None:
+            if not np.isnan(table.shape[-2]):
+                return cls._from_tasks(table.tasks(), assume_centered, weights, names)
+            with contextlib.suppress(ValueError):  # only a pass in order can name the row at fault
+                return cls._from_tasks(table.tasks(), assume_centered, None, names)
+        return cls._from_rows(table, assume_centered, weights, names, 0)
 
     @classmethod
-    def _from_rows(cls, data: Data, assume_centered: bool, weights: Any, names: Any, first_row: int) -> Self:
-        cells = numeric_cells(data, own_names := column_names(data), first_row)
-        names = _checked_names(own_names if names is None else names, cells.shape[-1])
-        if weights is not None:
-            weights = checks.above(weights, "weights", 0, or_equal=True)
-            if weights.shape not in (cells.shape[-2:-1], cells.shape[:-1]):
-                raise ValueError(
-                    f"weights must have one value for each row, {cells.shape[:-1]}, not {weights.shape}"
-                )
-            weights = np.broadcast_to(weights, cells.shape[:-1])
-        with np.errstate(all="ignore"):
-            moments = moments_of(cells, weights, not assume_centered)
+    def _from_rows(cls, data: Data, centered: bool, weights: Any, names: Any, first_row: int) -> Self:
+        total, start = None, 0
+        for cells in table_of(data, first_row).parts():
+            stop = start + cells.shape[-2]
+            shares = None if weights is None else weights[..., start:stop]
+            part = cls._from_cells(cells, centered, shares, names, first_row + start)
+            total, start = part if total is None else total + part, stop
+        assert total is not None
+        return total
+
+    @classmethod
+    def _from_cells(cls, cells: np.ndarray, centered: bool, weights: Any, names: Any, first_row: int) -> Self:
         try:
-            return cls._of(moments, bool(assume_centered), names)
+            return cls._of(_quiet_moments_of(cells, weights, not centered), centered, names)
         except ValueError as error:
             out_of_range = error
-        for start in range(0, cells.shape[-2], _ROWS_IN_SEARCH):  # the likelier cause
+        total: Any = 0
+        for start in range(0, cells.shape[-2], _ROWS_IN_SEARCH):  # a cell that is not finite is likelier
             rows = cells[..., start : start + _ROWS_IN_SEARCH, :]
-            if (is_bad := ~np.isfinite(rows)).any():
-                refuse_cell(index := checks.first_index(is_bad), rows[index], names, first_row + start)
-        raise out_of_range
+            if weights is not None:  # a row of weight 0 may hold anything
+                shares = weights[..., start : start + _ROWS_IN_SEARCH]
+                rows = np.where(shares[..., None] > 0, rows, 0)
+            refuse_cells(~np.isfinite(rows), rows, names, first_row + start)
+            if weights is not None:
+                total += cls._of(_quiet_moments_of(rows, shares, not centered), centered, names)
+        if weights is None:
+            raise out_of_range
+        return total
 
     @classmethod
-    def _from_dask(cls, array: Any, assume_centered: bool, weights: Any, names: Any) -> Self:
+    def _from_tasks(cls, tasks: list[tuple[Any, Any]], centered: bool, weights: Any, names: Any) -> Self:
         import dask
 
-        array = array.rechunk({axis: -1 for axis in range(array.ndim) if axis != max(0, array.ndim - 2)})
-        sizes = array.chunks[max(0, array.ndim - 2)]
-        stops = np.cumsum(sizes)
-        if weights is not None and (np.isnan(stops[-1]) or np.shape(weights)[-1:] != (stops[-1],)):
-            raise ValueError(
-                f"weights must have one value for each of the {stops[-1]} rows, not {np.shape(weights)}"
-            )
-        starts = np.nan_to_num(stops - sizes).astype(int)
-        parts = [
-            dask.delayed(cls._from_rows)(
-                block,
-                assume_centered,
-                None if weights is None else np.asanyarray(weights)[..., start : start + size],
-                names,
-                start,
-            )
-            for block, start, size in zip(array.to_delayed().ravel(), starts, sizes, strict=True)
-        ]
+        parts, start = [], 0
+        for task, length in tasks:
+            shares = None if weights is None else weights[..., start : start + length]
+            parts.append(dask.delayed(cls._from_rows)(task, centered, shares, names, start))
+            start += length
         while len(parts) > 1:  # a tree, so that no worker holds every part
             parts = [dask.delayed(sum)(parts[start : start + 16]) for start in range(0, len(parts), 16)]
         return parts[0].compute()
@@ -203,6 +207,23 @@ def _checked_names(names: Sequence[str] | None, d: int) -> list[str] | None:
     if names is not None and (isinstance(names, str) or len(names) != d):
         raise ValueError(f"names must list one name for each of the {d} columns, not {names!r}")
     return None if names is None else [str(name) for name in names]
+
+
+def _checked_weights(weights: Any, data: Data, shape: tuple[Any, ...]) -> np.ndarray:
+    if is_instance(weights, "pandas", "Series", "DataFrame"):
+        labels = weights.axes[-1]
+        for item in data if isinstance(data, list | tuple) else [data]:
+            index = item.index if is_instance(item, "pandas", "Series", "DataFrame") else labels
+            if not labels.equals(index) and len(labels.intersection(index)):
+                raise ValueError(
+                    "weights has another index than the data; pass weights.loc[data.index] to go by label, "
+                    "or weights.to_numpy() to go by position"
+                )
+    weights = checks.above(weights, "weights", 0, or_equal=True)
+    if weights.shape not in (shape[-2:-1], shape[:-1]):
+        hint = "; use a Dask array whose chunk sizes are known" if np.isnan(shape[-2]) else ""
+        raise ValueError(f"weights must have one value for each row, {shape[:-1]}, not {weights.shape}{hint}")
+    return np.broadcast_to(weights, shape[:-1])
 
 
 def _check_semidefinite(matrix: np.ndarray, n: np.ndarray) -> None:

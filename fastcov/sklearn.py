@@ -8,6 +8,7 @@ from . import fit
 from ._extras import require
 from ._linalg import inverse
 from .priors import Prior
+from .scatter import Scatter
 
 require("sklearn", "sklearn")
 
@@ -60,15 +61,32 @@ class BayesianCovariance(EmpiricalCovariance):
             self, X, dtype=np.float64, ensure_all_finite="allow-nan", ensure_min_samples=fewest
         )
         seed = check_random_state(self.random_state).randint(2**31, size=4)
-        data = (
-            X if hasattr(self, "feature_names_in_") or np.ma.isMaskedArray(X) else rows
-        )  # with names and masks
+        data = X if _has_declared_types(X) else rows
         self.posterior_ = fit(data, self.prior, assume_centered=self.assume_centered, rng=seed)
         self.location_, self.covariance_ = self.posterior_.location, self.posterior_.mean()
         self.precision_ = inverse(self.covariance_) if self.store_precision else None
         return self
 
+    def score(self, X_test: Any, y: Any = None) -> float:
+        """The mean Gaussian log density of complete rows."""
+        return super().score(_checked(X_test), y)
+
+    def mahalanobis(self, X: Any) -> np.ndarray:
+        """The squared distance of each complete row from `location_`."""
+        return super().mahalanobis(_checked(X))
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _has_declared_types(X: Any) -> bool:
+    """Or a mask. scikit-learn's conversion would drop it, and turn dates into numbers."""
+    return hasattr(type(X), "columns") or np.ma.isMaskedArray(X)
+
+
+def _checked(X: Any) -> Any:
+    if _has_declared_types(X):
+        Scatter.from_data(X)
+    return X

@@ -43,7 +43,7 @@ def parsed(result):
 
 def test_the_module_runs_the_default_fit_without_optional_libraries(tmp_path):
     (tmp_path / "data.csv").write_text(CLEAN)
-    for library in "pandas", "polars", "pyarrow", "openpyxl", "matplotlib", "sklearn":
+    for library in "pandas", "polars", "openpyxl", "matplotlib", "sklearn":
         (tmp_path / f"{library}.py").write_text("raise ImportError")
     path = os.pathsep.join([str(tmp_path), *sys.path])
     output = run_python("-m", "fastcov", "fit", tmp_path / "data.csv", "--seed", 4, PYTHONPATH=path)
@@ -94,6 +94,15 @@ def test_missing_cells_are_used_and_keep_the_names(run):
     report = parsed(run(f"{JEFFREYS} --json --seed 1 --na-values lost", CLEAN + "1,lost,2\n"))
     assert (report["names"], report["n"], report["diagnostics"]["n_missing"]) == (["a", "b", "c"], 31, 1)
     np.testing.assert_allclose(report["covariance"]["mean"], fc.fit(WITH_GAP, fc.Jeffreys(), rng=1).mean())
+
+
+def test_a_code_for_missing_stops_the_run_until_it_is_settled(run):
+    content = "a,b\n1.5,2.1\n2.5,1.2\n3.1,-200\n0.4,2.8\n-200,1.7\n2.2,2.0\n"
+    command = "fit data.csv --json --method mle"
+    assert run(command, content)[:2] == (1, "")
+    for option, sds in ("--na-values=-200", [0.859, 0.580]), ("--data-values=-200", [75.263, 75.268]):
+        covariance = parsed(run(f"{command} {option}", content))["covariance"]["mean"]
+        np.testing.assert_allclose(np.sqrt(np.diag(covariance)), sds, atol=1e-3)
 
 
 def test_a_value_that_does_not_exist_is_null(run):

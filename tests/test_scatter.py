@@ -9,6 +9,7 @@ from helpers import P, random_rows
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 import fastcov as fc
 
@@ -60,6 +61,20 @@ def test_weights_count_rows(weights, centered):
     assert_allclose(weighted.matrix, repeated.matrix, atol=1e-12)
 
 
+@pytest.mark.parametrize("cell", [np.nan, np.inf, -1.7e308])
+@pytest.mark.parametrize("centered", [False, True])
+def test_a_row_of_weight_zero_is_ignored(cell, centered):
+    X, weights = random_rows(70_000, 2), np.arange(70_000) % 3
+    expected = fc.Scatter.from_data(np.repeat(X, weights, 0), assume_centered=centered)
+    X[[0, 69_999], 1] = cell
+    for data in X, [X, X]:
+        scatter = fc.Scatter.from_data(data, weights=weights, assume_centered=centered)
+        assert_allclose(scatter.matrix / expected.matrix, 1, rtol=1e-11)
+    X[69_998, 0] = np.nan
+    with pytest.raises(ValueError, match="row 69998, column 0"):
+        fc.Scatter.from_data(X, weights=weights)
+
+
 def test_a_constant_column_has_no_variance_at_all():
     for n in 3, 30_001:
         X = np.column_stack([np.full(n, 0.1), np.arange(n)])
@@ -76,6 +91,9 @@ def test_forms_of_a_table_agree():
         np.asfortranarray(X),
         X.astype(object),
         np.ma.array(X),
+        sparse.coo_array(X),
+        sparse.csc_matrix(X),
+        np.rec.fromarrays(X.T),
     )
     for form in forms:
         assert_allclose(fc.mle(form), fc.mle(X), rtol=1e-14)
@@ -104,6 +122,7 @@ def test_forms_of_a_table_agree():
         ([[1, 1e200], [2, -1e200]], "column 1 .* outside the range of float64"),
         ([[1, 1e-170], [2, -1e-170]], "column 1 .* outside the range of float64"),
         ([np.ma.array([[1.0], [0]], mask=[0, 1])] * 2, r"\(batch item 0\) has a missing value"),
+        ([[17 * 10**17, 0.5], [17 * 10**17 + 1, 2]], "column 0 .* subtract a constant"),
         ([[1, 2], [3]], "equally long"),
         (np.ones((3, 0)), "d at least 1"),
         (np.ones((0, 2)), "no rows"),
@@ -163,3 +182,15 @@ def test_a_dask_array_gives_the_same_scatter():
     X[500, 2] = np.nan
     with pytest.raises(ValueError, match="row 500, column 2"):
         fc.Scatter.from_data(da.from_array(X, chunks=(37, 2)))
+
+
+@pytest.mark.parametrize("chunks", [(37, 2), -1])
+@pytest.mark.parametrize("dtype", [float, int])
+def test_a_dask_array_keeps_its_gaps(chunks, dtype):
+    da = pytest.importorskip("dask.array")
+    masked = np.ma.array((10 * random_rows(200, 3)).astype(dtype), mask=np.eye(200, 3, -100))
+    gappy = masked.astype(float).filled(np.nan)
+    for data in masked, gappy:
+        assert_allclose(fc.mle(da.from_array(data, chunks)), fc.mle(gappy), rtol=1e-9)
+    posterior = fc.fit(da.from_array(masked, chunks), fc.Jeffreys(), rng=0)
+    assert_allclose(posterior.mean(), fc.fit(gappy, fc.Jeffreys(), rng=0).mean(), rtol=1e-6)

@@ -56,3 +56,15 @@ def test_a_grid_search_finds_the_sensible_prior():
     search = GridSearchCV(BayesianCovariance(random_state=0), {"prior": priors}, cv=3).fit(random_rows(60, 3))
     assert search.best_params_ == {"prior": None}
     assert np.isfinite(search.cv_results_["mean_test_score"]).all()
+
+
+def test_masks_and_dates_are_not_read_as_numbers():
+    pl, X = pytest.importorskip("polars"), random_rows(30, 2)
+    model = BayesianCovariance(fc.Jeffreys()).fit(X)
+    dated = pl.DataFrame({"a": X[:, 0], "on": pl.Series(range(30)).cast(pl.Date)})
+    for method in model.score, model.mahalanobis:
+        with pytest.raises(ValueError, match="missing value"):
+            method(np.ma.array(X, mask=np.eye(30, 2)))
+    for method in model.score, model.mahalanobis, model.fit:
+        with pytest.raises(ValueError, match="of type Date"):
+            method(dated)

@@ -12,11 +12,11 @@ import fastcov as fc
 LAYERS = [
     {"_kernels"},
     {"_runtime", "_checks", "_linalg", "_extras", "_warnings", "jit"},
-    {"_cells", "_moments", "scatter", "distributions", "priors"},
+    {"_data", "_incomplete", "_moments", "scatter", "distributions", "priors"},
     {"posterior"},
     {"inference"},
     {"__init__"},
-    {"lowdim", "reference", "plot", "sklearn", "study", "_files", "cli", "__main__"},
+    {"lowdim", "reference", "plot", "sklearn", "study", "cli", "__main__"},
 ]
 RANK = {part: rank for rank, layer in enumerate(LAYERS) for part in layer}
 
@@ -59,7 +59,8 @@ def test_importing_loads_no_optional_library_and_compiles_nothing():
         from numba.core import event
         with event.install_recorder("numba:compile") as compilations:
             import fastcov, fastcov.cli
-        heavy = {"pandas", "matplotlib", "sklearn", "dask", "arviz", "scipy.stats", "scipy.optimize"}
+        heavy = {"pandas", "pyarrow", "narwhals", "dask"}
+        heavy |= {"matplotlib", "sklearn", "arviz", "scipy.stats", "scipy.optimize"}
         print(len(compilations.buffer), sorted(heavy & set(sys.modules)))
     """)
     assert output.strip() == "0 []"

@@ -47,19 +47,19 @@ def _run(arguments: argparse.Namespace) -> None:
         if arguments.plot:  # first, so that a long run does not end in a failure to write
             figure, extension = _figure(arguments)
             image = stack.enter_context(whole_file(arguments.plot, arguments.file))
-        table = reading.read(arguments)
+        data = reading.read(arguments)
         if arguments.method == "mle":
-            estimate = mle(table.data, assume_centered=arguments.assume_centered)
-            summary = summary_of_estimate(estimate, table, arguments.level, of)
+            estimate = mle(data, assume_centered=arguments.assume_centered)
+            summary = summary_of_estimate(estimate, data, arguments.level, of)
         else:
-            posterior = model.posterior(table, arguments, np.random.default_rng(arguments.seed))
+            posterior = model.posterior(data, arguments, np.random.default_rng(arguments.seed))
             summary = posterior.summary(arguments.level, of)
         summary = dataclasses.replace(
             summary,
             problems=list(map(in_command_terms, summary.problems)),
             notes=list(map(in_command_terms, summary.notes)),
         )
-        text = as_json(summary, table) if arguments.json else summary.to_string()
+        text = as_json(summary, data) if arguments.json else summary.to_string()
         if arguments.plot:
             _draw(figure, posterior, arguments.level)
             figure.savefig(image, format=extension, dpi=150)

@@ -19,8 +19,8 @@ from .._runtime.memory import size_text
 from .ahead import compile_everything
 from .output import show
 
-_CORE = ["numpy", "scipy", "numba", "llvmlite", "threadpoolctl"]
-_OPTIONAL = ["matplotlib", "pandas", "pyarrow", "openpyxl", "scikit-learn", "dask"]
+_CORE = ["numpy", "scipy", "numba", "llvmlite", "narwhals", "pyarrow", "threadpoolctl"]
+_OPTIONAL = ["matplotlib", "pandas", "openpyxl", "scikit-learn", "dask"]
 _VECTOR_FEATURES = ("sse4", "avx", "fma", "neon", "sve", "vsx")
 
 

@@ -8,9 +8,9 @@ import scipy
 
 import fastcov as fc
 
-from .._files import Table
 from . import values
 from .output import UsageError, say
+from .reading import Summarised
 
 _PARAMETERS_OF_PRIOR = {
     "factor-shrinkage": {"factors"},
@@ -80,27 +80,21 @@ def check_options(arguments: argparse.Namespace) -> None:
             raise UsageError(f"--{name.replace('_', '-')} does not apply to {model}")
 
 
-def posterior(table: Table, arguments: argparse.Namespace, rng: np.random.Generator) -> fc.Posterior:
+def posterior(data: Summarised, arguments: argparse.Namespace, rng: np.random.Generator) -> fc.Posterior:
     method, common = arguments.method, {"assume_centered": arguments.assume_centered}
-    if method not in ("auto", "gibbs") and not isinstance(table.data, fc.Scatter):
-        gaps = [
-            name
-            for name, cells in zip(table.names, table.data.values.T, strict=True)
-            if np.isnan(cells).any()
-        ]
+    if method not in ("auto", "gibbs") and not isinstance(data, fc.Scatter):
+        gaps = [name for name, count in zip(data.names or [], data.counts, strict=True) if count < data.n]
         raise ValueError(
             f"--method {method} needs complete rows, but cells are missing in {gaps}; use --method auto, "
             "gibbs or mle, or choose other --columns"
         )
     if method == "empirical-bayes":
-        return fc.empirical_bayes(
-            table.data, **_given(target=arguments.target, df=arguments.prior_df), **common
-        )
-    prior = _prior(table, arguments)
+        return fc.empirical_bayes(data, **_given(target=arguments.target, df=arguments.prior_df), **common)
+    prior = _prior(data, arguments)
     if method == "conjugate":
-        return fc.conjugate(table.data, prior, **common)
+        return fc.conjugate(data, prior, **common)
     methods: dict[str, Any] = {"auto": fc.fit, "importance": fc.importance, "gibbs": fc.gibbs}
-    return methods[method](table.data, prior, rng=rng, **_given(draws=arguments.draws), **common)
+    return methods[method](data, prior, rng=rng, **_given(draws=arguments.draws), **common)
 
 
 def _prior_name(arguments: argparse.Namespace) -> str | None:
@@ -112,8 +106,8 @@ def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _prior(table: Table, arguments: argparse.Namespace) -> Any:
-    df, scale, d = arguments.prior_df, arguments.prior_scale, len(table.names)
+def _prior(data: Summarised, arguments: argparse.Namespace) -> Any:
+    df, scale, d = arguments.prior_df, arguments.prior_scale, data.dim
     match _prior_name(arguments):
         case "factor-shrinkage":
             return fc.FactorShrinkage(**_given(factors=arguments.factors))
@@ -126,7 +120,7 @@ def _prior(table: Table, arguments: argparse.Namespace) -> Any:
         case "inverse-wishart":
             if scale is None:
                 say("the inverse-wishart scale is the columns' variances; see --prior-scale")
-                scale = fc.mle(table.data, assume_centered=arguments.assume_centered).diagonal()
+                scale = fc.mle(data, assume_centered=arguments.assume_centered).diagonal()
             return fc.InverseWishart(d + 2 if df is None else df, values.as_matrix(scale, d, "--prior-scale"))
         case "jeffreys":
             return fc.Jeffreys()

@@ -2,16 +2,23 @@
 
 import argparse
 
-from .._files import Options, Table, read_table
+from .._data.files import open_table
+from .._data.files.source import Options
+from .._incomplete import Incomplete, summarise_blocks
+from .._moments import CELLS_IN_SMALL_TABLE
+from .._runtime.workers import with_workers
+from ..scatter import Scatter
 from . import values
 from .output import say
+
+Summarised = Scatter | Incomplete
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "file",
         metavar="FILE",
-        help="CSV, TSV, a whitespace table, xlsx, Parquet or .npy; - for standard input",
+        help="CSV, TSV, a whitespace table, xlsx, .npy, or a Parquet file or folder; - for standard input",
     )
     add = parser.add_argument_group("reading the file").add_argument
     add(
@@ -28,6 +35,14 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         metavar="A,B,...",
         help="more spellings of a missing cell, as in --na-values=-999,lost",
     )
+    add(
+        "--data-values",
+        type=values.number_list,
+        action="extend",
+        default=[],
+        metavar="A,B,...",
+        help="numbers that are data although they look like codes for a missing cell",
+    )
     add("--delimiter", type=values.delimiter, metavar="CHAR", help="a character, tab or space")
     add("--decimal", choices=[".", ","], metavar="MARK", help=". or , and the other one marks thousands")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the table's first row holds names")
@@ -35,10 +50,15 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--sheet", metavar="NAME", help="of an xlsx workbook (default: the first)")
 
 
-def read(arguments: argparse.Namespace) -> Table:
+def read(arguments: argparse.Namespace) -> Summarised:
+    """In one pass, which keeps no rows."""
     options = Options(**{name: getattr(arguments, name) for name in Options._fields})
     try:
-        return read_table(arguments.file, options, arguments.assume_centered, say)
+        with open_table(arguments.file, options, say) as table:
+            # Parsing is most of the work, so the sums leave it the other cores, and seldom need a kernel.
+            step = max(CELLS_IN_SMALL_TABLE // len(table.names), 8 * len(table.names))
+            blocks = (block[at : at + step] for block in table.blocks for at in range(0, len(block), step))
+            return with_workers(1, summarise_blocks, blocks, table.names, arguments.assume_centered)
     except ValueError as error:
         raise ValueError(
             f"{'standard input' if arguments.file == '-' else arguments.file}: {error}"

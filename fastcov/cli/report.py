@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from .._files import Table
+from .._incomplete import Incomplete
 from ..posterior.quantities import QUANTITIES
 from ..posterior.summary import Section, Summary
+from .reading import Summarised
 
 _SMALLEST_EIGENVALUE = 1e-12  # of a correlation matrix that can be inverted
 
 
-def summary_of_estimate(covariance: np.ndarray, table: Table, level: float, of: Sequence[str]) -> Summary:
-    d, sections = len(covariance), []
+def summary_of_estimate(covariance: np.ndarray, data: Summarised, level: float, of: Sequence[str]) -> Summary:
+    d, names, sections = len(covariance), data.names or [], []
     if (is_constant := covariance.diagonal() == 0).any():
-        raise ValueError(f"column {table.names[is_constant.argmax()]!r} is constant; choose other --columns")
+        raise ValueError(f"column {names[is_constant.argmax()]!r} is constant; choose other --columns")
     is_singular = (
         np.linalg.eigvalsh(QUANTITIES["correlation"].of_covariance(covariance))[0] < _SMALLEST_EIGENVALUE
     )
@@ -29,11 +30,11 @@ def summary_of_estimate(covariance: np.ndarray, table: Table, level: float, of: 
             values[:, 0] = QUANTITIES[name].of_covariance(covariance)[entries]
         sections.append(Section(name, entries, values))
     notes = ["The estimate stands under mean. It has no intervals; for those use --method auto."]
-    return Summary(f"Maximum likelihood; n = {table.n}, d = {d}", table.names, level, sections, {}, [], notes)
+    return Summary(f"Maximum likelihood; n = {data.n}, d = {d}", names, level, sections, {}, [], notes)
 
 
-def as_json(summary: Summary, table: Table) -> str:
-    result: dict[str, Any] = {"names": summary.names, "n": table.n}
+def as_json(summary: Summary, data: Summarised) -> str:
+    result: dict[str, Any] = {"names": summary.names, "n": data.n}
     for quantity, entries, values in summary.sections:
         result[quantity] = {}
         for key, column in ("mean", 0), ("low", 2), ("high", 3):
@@ -44,7 +45,7 @@ def as_json(summary: Summary, table: Table) -> str:
     result["diagnostics"] = {
         "method": summary.title.partition(";")[0],
         "level": summary.level,
-        "n_missing": table.n_missing,
+        "n_missing": data.n_missing if isinstance(data, Incomplete) else 0,
         **{re.sub(r"\W", "_", name.lower()): _finite_or_none(x) for name, x in summary.diagnostics.items()},
         "problems": summary.problems,
         "notes": summary.notes,

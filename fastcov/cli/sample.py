@@ -70,10 +70,10 @@ def _from_posterior(arguments: argparse.Namespace) -> None:
         raise UsageError("--method mle has no posterior to draw from")
     size, rng = arguments.size, np.random.default_rng(arguments.seed)
     with whole_file(arguments.out, arguments.file) as file:
-        table = reading.read(arguments)
-        d = len(table.names)
+        data = reading.read(arguments)
+        d = data.dim
         _check_room(arguments.out, size, d)
-        posterior = model.posterior(table, arguments, rng)
+        posterior = model.posterior(data, arguments, rng)
         if isinstance(posterior, ExactPosterior):
             blocks = posterior.distribution.iter_rvs(size, rng=rng)
         else:
@@ -81,7 +81,7 @@ def _from_posterior(arguments: argparse.Namespace) -> None:
             step = max(1, _FLOATS_IN_BLOCK // d**2)
             blocks = (posterior.rvs(min(step, size - start), rng=rng) for start in range(0, size, step))
         _write(file, size, d, blocks)
-    say(f"the rows and columns of each draw are {table.names}")
+    say(f"the rows and columns of each draw are {data.names}")
 
 
 def _check_room(path: Path, size: int, d: int) -> None:

@@ -27,6 +27,10 @@ def words(text: str) -> list[str]:
     return [word.strip() for word in next(csv.reader([text], skipinitialspace=True))]
 
 
+def number_list(text: str) -> list[float]:
+    return [float(word) for word in words(text)]
+
+
 def delimiter(text: str) -> str:
     character = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
     if len(character) != 1:

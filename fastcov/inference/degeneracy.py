@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _checks as checks
-from .._cells import column_label
+from .._data import column_label
 from .._incomplete import Incomplete
 from .._linalg import diagonal, standardise, upper_factor
 from .likelihood import Likelihood

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _checks as checks
-from .._cells import MissingCellError, column_names, numeric_cells
+from .._data import MissingCellError, table_of
 from .._incomplete import Incomplete, summarise_blocks
 from .._linalg import broadcast, diagonal, joint_shape, outer
 from ..distributions import InverseWishart
@@ -16,7 +16,6 @@ from ..scatter import Data, Scatter, as_scatter
 from .em import EM
 
 _MOST_EM_CYCLES = 10  # for a place to start from
-_CELLS_IN_BLOCK = 2**18
 
 
 class Likelihood(NamedTuple):
@@ -64,19 +63,13 @@ class Likelihood(NamedTuple):
 def summarise(data: Data, assume_centered: bool) -> Scatter | Incomplete:
     if isinstance(data, Incomplete):
         return data
+    data = data if isinstance(data, Scatter) else table_of(data)
     try:
         return as_scatter(data, assume_centered)
     except MissingCellError:
-        if np.ndim(data) > 2:
+        if len(data.shape) > 2:
             raise
-    cells = numeric_cells(data, names := column_names(data), 0)
-    step = max(1, _CELLS_IN_BLOCK // cells.shape[1])
-    if (is_infinite := np.isinf(cells)).any():
-        from .._cells import refuse_cell
-
-        refuse_cell(index := checks.first_index(is_infinite), cells[index], names, 0)
-    blocks = (cells[start : start + step].astype(float, copy=False) for start in range(0, len(cells), step))
-    return summarise_blocks(blocks, names, assume_centered)
+    return summarise_blocks(data.blocks(), data.names, assume_centered)
 
 
 def likelihood_of(

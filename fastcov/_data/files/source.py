@@ -1,12 +1,12 @@
 """What every format gives: a sample of its first rows, and then the chosen columns in blocks."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 CELLS_IN_SAMPLE = 2**15
-FEWEST_ROWS_IN_SAMPLE = 100
+FEWEST_ROWS = 100
 
 Say = Callable[[str], None]  # tells the user what was set aside or assumed
 
@@ -16,6 +16,7 @@ class Options(NamedTuple):
 
     columns: Sequence[str] | None = None
     na_values: Sequence[str] = ()
+    data_values: Sequence[float] = ()
     delimiter: str | None = None
     decimal: str | None = None
     header: bool | None = None
@@ -29,16 +30,14 @@ class Row(NamedTuple):
 
 
 class Block(NamedTuple):
-    lines: Sequence[int]
-    values: np.ndarray  # NaN where a cell is missing
+    lines: np.ndarray
+    values: np.ndarray  # NaN where a cell is missing, and infinite where it is not a number
+    texts: Sequence[Any] | None = None  # the cells of each column, unless they are all numbers
 
 
 class Source(NamedTuple):
     names: list[str]
-    sample: list[Row]  # the first rows of data, with one cell for each name
-    blocks: Callable[[list[int]], Iterator[Block]]  # of the columns at these places, from the top each time
+    sample: Sequence[Sequence[str]]  # the first cells of each column
+    declared: dict[int, str]  # the columns that the file itself shows not to be measurements, and why
+    blocks: Callable[[list[int], Say], Iterator[Block]]  # of the columns at these places, from the top
     row_word: str = "line"
-
-
-def rows_in(cells: int, width: int) -> int:
-    return max(FEWEST_ROWS_IN_SAMPLE, cells // max(1, width))

@@ -1,0 +1,55 @@
+"""Reading the numeric columns of a file. Nothing is dropped or guessed at in silence."""
+
+import contextlib
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..cells import unrounded
+from .binary import npy_source, parquet_source, sheet_as_text
+from .columns import choose_columns
+from .screening import screened
+from .source import Options, Say
+from .spelling import Spelling
+from .text import text_source
+
+
+class FileTable(NamedTuple):
+    names: list[str]
+    set_aside: dict[str, str]  # the other columns, each with the reason
+    blocks: Iterator[np.ndarray]  # some faults show only after the last
+
+
+@contextlib.contextmanager
+def open_table(file: str, options: Options, say: Say) -> Iterator[FileTable]:
+    """Of a path, or of standard input for "-"."""
+    with contextlib.ExitStack() as stack:
+
+        def scratch() -> Path:
+            return Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fastcov-")), "table")
+
+        path, spelling = Path(file), Spelling(options)
+        if file == "-" or not (path.is_file() or path.is_dir()):  # a pipe cannot be read twice
+            pipe = sys.stdin.buffer if file == "-" else stack.enter_context(path.open("rb"))
+            with (path := scratch()).open("wb") as copy:
+                shutil.copyfileobj(pipe, copy)
+        signature = b"" if path.is_dir() else stack.enter_context(path.open("rb")).read(5)
+        if signature.startswith(b"PK\3\4"):
+            sheet_as_text(path, text := scratch(), options.sheet, spelling, say)
+            source = text_source(text, options._replace(delimiter="\t"), spelling, say, is_typed=True)
+        elif options.sheet is not None:
+            raise ValueError("--sheet is for xlsx files")
+        elif path.is_dir() or signature == b"PAR1\x15":
+            source = parquet_source(path, spelling, say)
+        elif signature == b"\x93NUMP":
+            source = npy_source(path, spelling)
+        else:
+            source = text_source(path, options, spelling, say)
+        places, set_aside = choose_columns(source, options.columns, spelling, say)
+        names = [source.names[place] for place in places]
+        yield FileTable(names, set_aside, unrounded(screened(source, places, options, spelling, say), names))
