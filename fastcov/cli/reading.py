@@ -1,6 +1,9 @@
 """The options that say how to read a file."""
 
 import argparse
+from collections.abc import Iterable, Iterator
+
+import numpy as np
 
 from .._data.files import open_table
 from .._data.files.source import Options
@@ -55,11 +58,19 @@ def read(arguments: argparse.Namespace) -> Summarised:
     options = Options(**{name: getattr(arguments, name) for name in Options._fields})
     try:
         with open_table(arguments.file, options, say) as table:
-            # Parsing is most of the work, so the sums leave it the other cores, and seldom need a kernel.
-            step = max(CELLS_IN_SMALL_TABLE // len(table.names), 8 * len(table.names))
-            blocks = (block[at : at + step] for block in table.blocks for at in range(0, len(block), step))
+            blocks = _regrouped(table.blocks)  # and summed on one core, since the parser needs the others
             return with_workers(1, summarise_blocks, blocks, table.names, arguments.assume_centered)
     except ValueError as error:
         raise ValueError(
             f"{'standard input' if arguments.file == '-' else arguments.file}: {error}"
         ) from None
+
+
+def _regrouped(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """Complete rows, in pieces that NumPy sums before a kernel could load, and the others apart."""
+    for block in blocks:
+        if (is_gappy := np.isnan(block).any(1)).any():
+            yield block[is_gappy]
+            block = block.T.compress(~is_gappy, 1).T
+        step = max(CELLS_IN_SMALL_TABLE // block.shape[1], 8 * block.shape[1])
+        yield from (block[start : start + step] for start in range(0, len(block), step))
