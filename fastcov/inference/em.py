@@ -12,7 +12,8 @@ from .staircase import staircase_of
 _FLOATS_IN_CHUNK = 2**20
 _ILL_CONDITIONED = 1e6
 _SINGULAR = 1e-14
-_ALLOWED_LOSS = 0.01  # of log likelihood in an extrapolation, so that rounding does not veto it
+_MEMORY = 20
+_ROUNDING = 1e-12  # of the log likelihood, which must not veto an extrapolation
 
 
 class Estimate(NamedTuple):
@@ -44,7 +45,7 @@ class Progress(NamedTuple):
     estimate: Estimate
     log_likelihood: float  # up to a constant, and from one step before
     change: float  # the size of one plain step
-    slowness: float  # how many such steps it may still be from the maximum
+    distance: float  # how far it may still be from the maximum
 
 
 class _Run(NamedTuple):
@@ -88,27 +89,34 @@ class EM:
         return estimate.mean[places], estimate.covariance[np.ix_(places, places)]
 
     def climb(self, estimate: Estimate) -> Iterator[Progress]:
-        """Cycles of steps, without end, with the extrapolation of Varadhan and Roland (2008)."""
-        longest = 4.0
+        """Steps without end, each extrapolated from those before it (Anderson 1965)."""
+        stepped, height = self._step(estimate)
         while True:
-            first, height = self._step(estimate)
-            second, _ = self._step(first)
-            change = estimate.change_to(first)
-            bend = estimate.change_to(second) - 2 * change
-            length = float(np.linalg.norm(change) / (np.linalg.norm(bend) + 1e-300))
-            yield Progress(second, height, np.abs(change).max(), max(length, self.slowness))
-            stride = np.clip(length, 1, longest)
-            try:
-                leap = estimate.changed_by(2 * stride * change + stride**2 * bend)
-                # A leap overshoots in the directions that converge fast, by up to its stride squared.
-                for _ in range(1 + int(2 * np.log2(stride))):
-                    leap, new_height = self._step(leap)
-            except np.linalg.LinAlgError:
-                leap, new_height = second, -np.inf
-            if new_height > height - _ALLOWED_LOSS:
-                estimate, longest = leap, longest * (4 if stride == longest else 1)
-            else:
-                estimate, longest = second, max(1.0, stride / 4)
+            origin, ends, moves = estimate, [], []
+            for _ in range(_MEMORY):
+                ends.append(end := origin.change_to(stepped))
+                moves.append(move := end - origin.change_to(estimate))
+                differences = np.diff(moves, axis=0).reshape(-1, move.size).T
+                norms = np.linalg.norm(differences, axis=0) + 1e-300
+                weights = np.linalg.lstsq(differences / norms, move.ravel(), rcond=1e-10)[0] / norms
+                leap = -np.tensordot(weights, np.diff(ends, axis=0), 1)
+                change = np.abs(estimate.change_to(stepped)).max()
+                yield Progress(stepped, height, change, max(np.abs(leap).max(), change * self.slowness))
+                # Where the likelihood is not concave, the leap points downhill.
+                leap *= np.sign((leap * move).sum()) / max(1, 2 * np.linalg.norm(leap))
+                for share in 1, 1 / 4, 1 / 16, 0:
+                    try:
+                        estimate = origin.changed_by(end + share * leap)
+                        stepped, new_height = self._step(estimate)
+                    except np.linalg.LinAlgError:
+                        if share == 0:
+                            raise
+                        continue
+                    if new_height > height - _ROUNDING * (abs(height) + 1e6):
+                        break
+                height = new_height
+                if share < 1:
+                    break
 
     def _step(self, estimate: Estimate) -> tuple[Estimate, float]:
         """The next estimate, and the penalised log likelihood of this one."""

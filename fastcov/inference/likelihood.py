@@ -15,7 +15,7 @@ from ..priors import NormalInverseWishart, Prior
 from ..scatter import Data, Scatter, as_scatter
 from .em import EM
 
-_MOST_EM_CYCLES = 10  # for a place to start from
+_MOST_EM_STEPS = 20  # for a place to start from
 
 
 class Likelihood(NamedTuple):
@@ -90,8 +90,8 @@ def likelihood_of(
 def _typical_scatter(data: Incomplete) -> Scatter:
     """Of the completed rows, from EM with a ridge. A constant column stays constant."""
     em, n = EM(data, 1), data.patterns.sizes.sum()
-    for progress in itertools.islice(em.climb(em.start()), _MOST_EM_CYCLES):
-        if progress.change < 0.1 / np.sqrt(n):
+    for progress in itertools.islice(em.climb(em.start()), _MOST_EM_STEPS):
+        if progress.distance < 0.3 / np.sqrt(n):
             break
     mean, covariance = em.in_order(progress.estimate)
     return data.scatter(n, mean, n * covariance, np.arange(data.dim))

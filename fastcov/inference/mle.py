@@ -11,7 +11,7 @@ from ..scatter import Data
 from .em import EM, Estimate, Progress
 from .likelihood import summarise
 
-_MOST_CYCLES = 500
+_MOST_STEPS = 1000
 _ENOUGH_FOR_ONE_MAXIMUM = 30  # rows that have both columns of a pair
 
 
@@ -83,15 +83,15 @@ def _refuse_unfixed(data: Incomplete) -> None:
 
 def _maximum(em: EM, start: Estimate) -> Progress:
     with contextlib.suppress(np.linalg.LinAlgError):
-        for cycle, progress in enumerate(em.climb(start)):
+        for step, progress in enumerate(em.climb(start)):
             lowest, highest = np.linalg.eigvalsh(progress.estimate.covariance)[[0, -1]]
             if lowest < 1e-12 * highest:
                 break
-            if progress.change < max(1e-10 / progress.slowness, min(1e-4, 1e-13 * highest / lowest)):
+            if progress.distance < 1e-10 or progress.change < min(1e-4, 1e-13 * highest / lowest):
                 return progress
-            if cycle == _MOST_CYCLES:
+            if step == _MOST_STEPS:
                 raise ValueError(
-                    f"EM did not converge in {_MOST_CYCLES} accelerated cycles, as too much is missing "
+                    f"EM did not converge in {_MOST_STEPS:,} accelerated steps, as too much is missing "
                     "or the best matrix is singular. Use fit(data)"
                 )
     raise ValueError(
