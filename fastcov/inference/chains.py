@@ -48,6 +48,7 @@ class Model(NamedTuple):
     rank: int = 0
     scatter: np.ndarray | None = None  # if not simply the likelihood's
     position_is_covariance: bool = False
+    has_modes_apart: bool = False
     staircase: Staircase | None = None
 
 
@@ -107,6 +108,22 @@ class ChainRun:
         """Where the chains stand, shaped like the model's starts."""
         return self._states.positions.mT.reshape(self._model.starts.shape)
 
+    def _work(self) -> tuple[float, int]:
+        """The nanoseconds of a block's iteration, and its sweeps of data augmentation."""
+        plan, sweeps = self._augmentation, 1
+        cost = LANES * (200 + 2 * self.leapfrog_steps * nanoseconds_per_draw(self._likelihood.dim))
+        if plan is None:
+            return cost, sweeps
+        if self.leapfrog_steps and not self._model.position_is_covariance:
+            # Sweeps that cost less than a move of the hyperparameters are worth repeating.
+            sweeps = max(1, min(round(2 * plan.slowness - 1.5), round(cost / plan.nanoseconds)))
+        return cost + sweeps * plan.nanoseconds, sweeps
+
+    @property
+    def seconds_on_rare_pairs(self) -> float:
+        """Roughly, for a block's iteration; 0 unless some pairs of columns share hardly any rows."""
+        return self._work()[0] / 1e9 if self._augmentation and self._augmentation.rare_pairs.pairs.size else 0
+
     def restart(self, warmup: int, thin: int) -> ChainPosterior:
         """Tune the chains, and then replace all their draws."""
         return self._sample(warmup, thin, 0)
@@ -122,11 +139,7 @@ class ChainRun:
     def _sample(self, warmup: int, thin: int, first_draw: int) -> ChainPosterior:
         likelihood, prior, model, plan = self._likelihood, self._prior, self._model, self._augmentation
         d, blocks, callback = likelihood.dim, range(len(self._states.positions)), self._callback
-        cost, sweeps = LANES * (200 + 2 * self.leapfrog_steps * nanoseconds_per_draw(d)), 1
-        if plan and self.leapfrog_steps and not model.position_is_covariance:
-            # Sweeps that cost less than a move of the hyperparameters are worth repeating.
-            sweeps = max(1, min(round(2 * plan.slowness - 1.5), round(cost / plan.nanoseconds)))
-        cost += sweeps * plan.nanoseconds if plan else 0
+        cost, sweeps = self._work()
         settings = warmup, thin, first_draw, self.leapfrog_steps, model.acceptance, sweeps
         arguments = self._tables, self._states, plan[:2] if plan else (), self._out
         kernel, key = chain_kernel(model.steps_of, plan is not None), new_key(self._rng)

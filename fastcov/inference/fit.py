@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,13 +19,23 @@ from .gibbs import run_gibbs
 from .importance import importance_if_it_suits
 from .likelihood import Likelihood, check_prior, likelihood_of
 from .models import model_of
+from .modes import Modes, modes_of
+from .targets import target_of
 
 _WANTED_ESS = 800
 _MOST_EFFORT = 1000  # times the first run
+_MOST_EFFORT_BETWEEN_MODES = 20
+_MOST_SECONDS_ON_RARE_PAIRS = 15  # as estimated, not measured, so that a seed fixes the outcome
 _CHAINS = 16
 
-# From a multiple of the first run's effort, and whether to go on from the last run's draws, to a posterior.
-_Runner: TypeAlias = Callable[[int, bool], ChainPosterior]
+
+class _Runner(NamedTuple):
+    # From a multiple of the first run's effort, and whether to go on from the last run's draws.
+    run: Callable[[int, bool], ChainPosterior]
+    most_effort: float
+    cause: str = (
+        "The prior may conflict with the data or be nearly improper, or too many cells may be missing"
+    )
 
 
 @honours_workers
@@ -62,17 +72,22 @@ def fit(
     is_complete = not likelihood.observed.n_missing
     if isinstance(prior, ConjugatePrior) and is_complete:
         return exact_posterior(likelihood, prior)
+    modes = None
     if isinstance(prior, LKJ | CustomPrior) and is_complete and not likelihood.n.ndim:
-        weighted = importance_if_it_suits(likelihood, prior, rng, workers, progress)
-        if weighted is not None:
+        modes = modes_of(target := target_of(likelihood, prior), rng)
+        if (weighted := importance_if_it_suits(likelihood, target, modes, rng, progress)) is not None:
             return weighted
-    return _lengthened(_runner(likelihood, prior, rng, progress))
+    return _lengthened(_runner(likelihood, prior, modes, rng, progress))
 
 
-def _runner(likelihood: Likelihood, prior: Prior, rng: np.random.Generator, progress: bool | None) -> _Runner:
+def _runner(
+    likelihood: Likelihood, prior: Prior, modes: Modes | None, rng: np.random.Generator, progress: bool | None
+) -> _Runner:
     if isinstance(prior, HuangWand) and not likelihood.gaps:
-        return lambda effort, _: run_gibbs(likelihood, prior, 1000, None, 4, effort, rng, progress)
-    model = model_of(likelihood, prior, _CHAINS, rng)
+        return _Runner(
+            lambda effort, _: run_gibbs(likelihood, prior, 1000, None, 4, effort, rng, progress), _MOST_EFFORT
+        )
+    model = model_of(likelihood, prior, _CHAINS, rng, modes)
     draws, warmup, steps = _first_run(likelihood, prior, model)
     chains, stretch = ChainRun(likelihood, prior, model, draws, rng, progress), 1
 
@@ -85,7 +100,17 @@ def _runner(likelihood: Likelihood, prior: Prior, rng: np.random.Generator, prog
         thin, chains.leapfrog_steps = math.ceil(effort / stretch), stretch * steps
         return chains.restart(warmup * thin, thin)
 
-    return run
+    if model.has_modes_apart:
+        cause = "The posterior has modes far apart, too many or too rough to weigh; fit a prior for each"
+        return _Runner(run, _MOST_EFFORT_BETWEEN_MODES, cause)
+    if likelihood.gaps and (seconds := chains.seconds_on_rare_pairs * (warmup + draws)):
+        gaps, rarest = likelihood.gaps, np.argsort(np.median(likelihood.gaps.overlaps, 1))[:3]
+        cause = (
+            "Too few rows have some columns together with the others, above all "
+            f"{', '.join(map(gaps.label, rarest))}. Drop those, or call gibbs with a large thin"
+        )
+        return _Runner(run, np.clip(_MOST_SECONDS_ON_RARE_PAIRS / seconds, 4, _MOST_EFFORT), cause)
+    return _Runner(run, _MOST_EFFORT)
 
 
 def _first_run(likelihood: Likelihood, prior: Prior, model: Model) -> tuple[int, int, int]:
@@ -95,22 +120,21 @@ def _first_run(likelihood: Likelihood, prior: Prior, model: Model) -> tuple[int,
     return 500 if likelihood.dim <= 30 and not likelihood.n.ndim else 252, 200, model.leapfrog_steps
 
 
-def _lengthened(run: _Runner) -> ChainPosterior:
+def _lengthened(runner: _Runner) -> ChainPosterior:
     effort, goes_on = 1, False
     while True:
-        posterior = run(effort, goes_on)
-        bulk, tail, rhat = (figures.ravel() for figures in posterior._worst)
-
-        # Each of these falls in proportion to the effort.
-        of_ess, of_rhat = _WANTED_ESS / min(bulk.min(), 2 * tail.min()), (rhat.max() - 1) / (LARGEST_RHAT - 1)
-        if not posterior.problems and (of_ess <= 1 or effort > 8 or posterior.dim > 30):
+        posterior = runner.run(effort, goes_on)
+        bulk, tail, rhat = posterior._worst
+        ess, rhat = min(bulk.min(), 2 * tail.min()), rhat.max()
+        if not posterior.problems and (ess >= _WANTED_ESS or effort > 8 or posterior.dim > 30):
             return posterior
-        if effort >= _MOST_EFFORT or not (effort < 50 or effort * of_ess < 2 * _MOST_EFFORT):
+        # Both fall in proportion to the effort, so a hopeless run can be given up early.
+        shortfall, most = max(_WANTED_ESS / ess, (rhat - 1) / (LARGEST_RHAT - 1)), runner.most_effort
+        if posterior.problems and (effort >= most or (effort >= most / 20 and effort * shortfall > 3 * most)):
             raise RuntimeError(
                 f"the chains did not mix in {effort} times their usual length (ESS {bulk.min():.0f}, R-hat "
-                f"{rhat.max():.3f}). The posterior may have several modes, the prior may conflict with the "
-                "data or be nearly improper, or too many cells may be missing"
+                f"{rhat:.3f}). {runner.cause}"
             )
-        goes_on = (shortfall := max(of_ess, of_rhat)) < 4
+        goes_on = shortfall < 4
         effort = math.ceil(effort * (2 if goes_on or effort == 1 else min(shortfall, 8)))
         del posterior  # its draws may fill most of the memory

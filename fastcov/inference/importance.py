@@ -6,6 +6,7 @@ from concurrent.futures import Executor
 from typing import Literal
 
 import numpy as np
+import scipy
 
 from .. import _checks as checks
 from .._linalg import outer, upper_factor
@@ -19,7 +20,8 @@ from ..scatter import Data
 from .conjugate import proper_part
 from .huang_wand import hierarchy_of
 from .likelihood import Likelihood, check_prior, likelihood_of
-from .proposals import adapted, approximation, has_mirror_modes
+from .modes import Modes, modes_of
+from .proposals import Mixture, adapted, has_mirror_modes
 from .samplers import BlockSampler, FusedSampler, Source
 from .targets import Target, likelihood_alone, target_of
 from .weighing import Sampler, run
@@ -30,6 +32,8 @@ _LARGEST_PARETO_K = 0.7
 # For `fit`.
 _MOST_COLUMNS_TO_TRY = 30
 _GOOD_SHARE = 0.1
+_LAST_RESORT_SHARE = 0.002
+_MOST_DRAWS = 1_000_000
 _WANTED_ESS = 30_000
 
 
@@ -59,8 +63,8 @@ def importance(
     draws : int
         The number of draws; with `rtol`, the most that may be made.
     proposal : "adaptive", "prior" or InverseWishart
-        "adaptive" fits an inverse Wishart to the posterior. "prior" is the textbook method, which needs a
-        proper prior and fails beyond two or three columns.
+        "adaptive" fits an inverse Wishart to each mode of the posterior. "prior" is the textbook method, which
+        needs a proper prior and fails beyond two or three columns.
     rtol : float, optional
         Stop once every ``mcse[i, j]`` is at most ``rtol * sqrt(mean[i, i] * mean[j, j])``.
     executor : concurrent.futures.Executor, optional
@@ -84,23 +88,18 @@ def importance(
         raise ValueError("importance takes one data set and one prior, not a batch; use fit, or a loop")
     kind = _kind_of(proposal, likelihood.dim)
     target = target_of(likelihood, prior)
-    guess = approximation(target, rng)
-    source = (
-        adapted(target, guess, rng)[0] if kind == "adaptive" else _source(proposal, prior, likelihood, target)
-    )
-    if (
-        kind == "adaptive"
-        and target.prior
-        and isinstance(source, InverseWishart)
-        and has_mirror_modes(target, source, rng)
-    ):
+    modes = modes_of(target, rng)
+    if kind != "adaptive":
+        source = _source(proposal, prior, likelihood, target)
+    elif _misses_modes(target, modes, source := adapted(target, modes.fits, modes.have_walls, rng)[0], rng):
         raise RuntimeError(
-            "the posterior has modes with correlations of opposite signs, which no inverse Wishart covers. "
-            "Check that the prior is in the units of the data, or use fit(data, prior)"
+            "the posterior has modes with correlations of opposite signs, or others, which no inverse Wishart "
+            "covers. Check that the prior is in the units of the data, or use fit(data, prior)"
         )
-    if not isinstance(source, InverseWishart):
-        target = likelihood_alone(likelihood, target.units, target.tails)
-    sampler = _sampler(target, source, guess, rng)
+    weighed = (
+        target if isinstance(source, Mixture) else likelihood_alone(likelihood, target.units, target.tails)
+    )
+    sampler = _sampler(weighed, source, modes.fits[0], rng)
     is_enough = None if rtol is None else functools.partial(_is_accurate, sampler.centre, rtol)
     sums, tail = run(sampler, draws, is_enough, workers, executor, progress)
     posterior = _posterior(likelihood, prior, kind, target, sampler, sums, tail)
@@ -111,6 +110,15 @@ def importance(
             "The proposal has lighter tails than the posterior, so the estimates have infinite variance and "
             'mcse is too small. Use proposal="adaptive", or lower the proposal\'s df and scale.'
         )
+    if (
+        kind != "adaptive"
+        and not posterior.problems
+        and _ess_over_modes(target, modes, source, draws, rng) < 50
+    ):
+        posterior.problems.append(
+            "The posterior has several modes and the proposal hardly reaches one of them, so the estimates "
+            'are wrong by more than mcse. Use proposal="adaptive".'
+        )
     if is_enough and not is_enough(sums):
         posterior.problems.append(f"The run did not reach rtol={rtol:g} in {draws:,} draws. Allow more.")
     posterior._warn_of_problems()
@@ -118,29 +126,42 @@ def importance(
 
 
 def importance_if_it_suits(
-    likelihood: Likelihood,
-    prior: LKJ | CustomPrior,
-    rng: np.random.Generator,
-    workers: int | None,
-    progress: bool | None,
+    likelihood: Likelihood, target: Target, modes: Modes, rng: np.random.Generator, progress: bool | None
 ) -> ImportancePosterior | None:
-    """A run with an adapted proposal, or None unless its weights are good by a wide margin."""
+    """A run with an adapted proposal, or None unless its weights are good by a wide margin.
+
+    The margin is narrower where chains do badly: between modes that are apart, and along the edge of a support.
+    """
     if likelihood.dim > _MOST_COLUMNS_TO_TRY:
         return None
-    target = target_of(likelihood, prior)
-    guess = approximation(target, rng)
-    source, share = adapted(target, guess, rng)
-    if share < _GOOD_SHARE or has_mirror_modes(target, source, rng):
+    source, share = adapted(target, modes.fits, modes.have_walls, rng)
+    is_hard = modes.are_apart or modes.have_walls
+    least_share, largest_k = (_LAST_RESORT_SHARE, _LARGEST_PARETO_K) if is_hard else (_GOOD_SHARE, 0.5)
+    if share < least_share or _misses_modes(target, modes, source, rng):
         return None
-    sampler = _sampler(target, source, guess, rng)
-    draws = math.ceil(_WANTED_ESS / share / sampler.block_size) * sampler.block_size
-    posterior = _posterior(
-        likelihood, prior, "adaptive", target, sampler, *run(sampler, draws, None, workers, None, progress)
-    )
-    is_good = posterior.ess > _GOOD_SHARE / 2 * draws and (
-        posterior.pareto_k < 0.5 or posterior.ess > 0.9 * draws
-    )
-    return posterior if is_good else None
+    sampler = _sampler(target, source, modes.fits[0], rng)
+    draws = math.ceil(min(_MOST_DRAWS, _WANTED_ESS / share) / sampler.block_size) * sampler.block_size
+    sums, tail = run(sampler, draws, None, None, None, progress)
+    posterior = _posterior(likelihood, target.prior, "adaptive", target, sampler, sums, tail)
+    is_good = posterior.pareto_k < largest_k or posterior.ess > 0.9 * draws
+    return posterior if is_good and posterior.ess > least_share / 2 * draws else None
+
+
+def _misses_modes(target: Target, modes: Modes, proposal: Mixture, rng: np.random.Generator) -> bool:
+    return not modes.are_all or (target.prior is not None and has_mirror_modes(target, proposal, rng))
+
+
+def _ess_over_modes(
+    target: Target, modes: Modes, source: Source, draws: int, rng: np.random.Generator
+) -> float:
+    """What a proposal's ESS would be if it had met every mode, judged from draws that do meet them."""
+    if not (modes.fits[1:] and isinstance(source, Mixture)):  # draws from the prior favour none of its modes
+        return math.inf
+    pilot = (cover := adapted(target, modes.fits, modes.have_walls, rng)[0]).rvs(4000, rng=rng)
+    log_weights = target.log_weights(cover, pilot)
+    pilot, log_weights = pilot[log_weights > -np.inf], log_weights[log_weights > -np.inf]
+    squares = scipy.special.logsumexp(2 * log_weights + cover.logpdf(pilot) - source.logpdf(pilot))
+    return draws * math.exp(2 * scipy.special.logsumexp(log_weights) - squares) / 4000
 
 
 def _kind_of(proposal: object, d: int) -> str:
@@ -166,19 +187,19 @@ def _source(proposal: object, prior: Prior, likelihood: Likelihood, target: Targ
     assert isinstance(chosen, ConjugatePrior)
     if (proper := proper_part(chosen)) is None:
         raise ValueError(f'proposal="prior" cannot sample {chosen!r}, which is improper; use "adaptive"')
-    return InverseWishart._unchecked(proper.df, proper.scale / outer(target.units))
+    return Mixture.of([InverseWishart._unchecked(proper.df, proper.scale / outer(target.units))])
 
 
 def _sampler(target: Target, source: Source, guess: InverseWishart, rng: np.random.Generator) -> Sampler:
     centre, key = guess.scale / guess.df, new_key(rng)
-    if isinstance(source, InverseWishart) and target.prior is None:
-        return FusedSampler(target, source, centre, key)
+    if isinstance(source, Mixture) and target.prior is None:
+        return FusedSampler(target, source.components[0], centre, key)
     return BlockSampler(target, source, centre, key)
 
 
 def _posterior(
     likelihood: Likelihood,
-    prior: Prior,
+    prior: Prior | None,
     kind: str,
     target: Target,
     sampler: Sampler,
@@ -209,9 +230,10 @@ def _is_accurate(centre: np.ndarray, rtol: float, sums: WeightedSums) -> bool:
     return sums.ess >= _SMALLEST_WEIGHTS_ESS and bool((sums.mcse <= rtol * sds[rows] * sds[columns]).all())
 
 
-def _has_finite_variance(target: Target, proposal: Source) -> bool:
+def _has_finite_variance(target: Target, source: Source) -> bool:
     """Known only under a conjugate prior: the squared weights are then an inverse-Wishart kernel."""
-    if target.power or target.prior or not isinstance(proposal, InverseWishart):
+    if target.power or target.prior or not isinstance(source, Mixture):
         return True
+    proposal = source.components[0]
     df, scale = 2 * target.df - proposal.df, 2 * target.scale - proposal.scale
     return bool(df > proposal.dim - 1) and upper_factor(scale) is not None

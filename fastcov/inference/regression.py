@@ -11,11 +11,13 @@ from .._linalg import diagonal, outer, standardise
 from ..distributions import InverseWishart, Wishart
 from ..priors import CustomPrior
 from ..priors.lkj import Terms
+from .search import feasible_start
 from .targets import Target
 
 RUNAWAY = "the posterior runs off toward zero or infinity, so under this prior it seems to be improper"
 
 _MOST_STEPS = 200
+_MOST_RETREATS = 6
 _FULL_STEPS = 3  # they are Newton's, so after these mostly noise is left
 _MOST_FLOATS = 2**24
 
@@ -29,14 +31,21 @@ class _Step(NamedTuple):
     detail: float  # the variance of the log weights that more draws could remove
 
 
-def fit_by_regression(target: Target, rng: np.random.Generator) -> InverseWishart:
+def fit_by_regression(
+    target: Target, rng: np.random.Generator, start: InverseWishart | None = None
+) -> InverseWishart:
     d = len(target.scale)
-    guess = previous = _start(target, rng)
-    size, full_steps = max(400, 6 * d), 0
+    guess = previous = start or _start(target, rng)
+    size, full_steps, retreats = max(400, 6 * d), 0, 0
     for _ in range(_MOST_STEPS):
         step = _regress(target, guess, size, False, rng)
-        if step is None:
-            return previous
+        if step is None:  # beyond the edge of the prior's support, so come half of the way back
+            if guess is previous or (retreats := retreats + 1) > _MOST_RETREATS:
+                return previous
+            guess = InverseWishart._unchecked(
+                (guess.df + previous.df) / 2, (guess.scale + previous.scale) / 2
+            )
+            continue
         # Neither the df above its limit nor the scale in any direction may more than halve or triple.
         changes = np.append(np.linalg.eigvalsh(step.scale), step.df / (guess.df - d + 1))
         damping = 1 / max(1, -2 * changes.min(), changes.max() / 2)
@@ -59,9 +68,8 @@ def stand_in(
 ) -> tuple[float, np.ndarray, Terms]:
     """The prior near the posterior, as |Sigma|^power exp(-tr(added P) / 2) times a log-normal in each sd."""
     d = fit.dim
-    step = _regress(target, fit, max(1000, 20 * d), True, rng) or _Step(
-        0, np.zeros((d, d)), np.zeros(2 * d), 0
-    )
+    step = _regress(target, fit, max(1000, 20 * d), True, rng)
+    step = step or _Step(0, np.zeros((d, d)), np.zeros(2 * d), 0)
     added = fit.scale + fit._factor.T @ step.scale @ fit._factor - target.scale
     return (
         (target.df - fit.df - step.df) / 2,
@@ -73,7 +81,7 @@ def stand_in(
 def _regress(
     target: Target, guess: InverseWishart, size: int, with_sds: bool, rng: np.random.Generator
 ) -> _Step | None:
-    """None if the prior is zero at nearly every draw.
+    """None if the prior is zero at most of the draws.
 
     A few natural directions of the precision get least squares. The rest of it gets its share of what is
     left, shrunk by how much of that share is noise (James and Stein).
@@ -83,7 +91,7 @@ def _regress(
     factors = np.linalg.inv(roots) @ guess._factor
     log_weights = target.log_weights(guess, draws := factors.mT @ factors)
     is_inside = log_weights > -np.inf
-    if (count := is_inside.sum()) < max(size / 20, 2 * (d + 3) * (3 if with_sds else 1)):
+    if (count := is_inside.sum()) < max(size / (20 if with_sds else 4), 2 * (d + 3) * (3 if with_sds else 1)):
         return None
     roots, log_sds = roots[is_inside], np.log(diagonal(draws)[is_inside]) / 2
     precisions = (roots @ roots.mT).reshape(count, -1)
@@ -107,21 +115,6 @@ def _start(target: Target, rng: np.random.Generator) -> InverseWishart:
     d, n = len(target.scale), target.df + len(target.scale) + 1
     ridge = np.clip(np.linalg.eigvalsh(target.scale)[0], 1e-9, 1.0) if n > 2 * d else 1.0
     guess = InverseWishart._unchecked(n + d + 1, target.scale + (d + 1) * ridge * np.eye(d))
-    if (target.log_density(near := guess.rvs(32, rng=rng)) > -np.inf).mean() > 0.25:
+    if (target.log_density(guess.rvs(32, rng=rng)) > -np.inf).mean() > 0.25:
         return guess
-    equicorrelated = [
-        rho + (1 - rho) * np.eye(d) for rho in (0, 0.2, 0.5, 0.8, 0.95, -0.5 / d, -0.95 / max(1, d - 1))
-    ]
-    wide = standardise(Wishart._unchecked(d + 1, np.eye(d)).rvs(2000 // d**2 + 1, rng=rng))[1]
-    shapes = np.concatenate([near[:8], wide[:50], equicorrelated, equicorrelated / outer(target.units)])
-    candidates = (shapes * 2.0 ** np.append(np.arange(-20, 21), [-0.5, 0.5])[:, None, None, None]).reshape(
-        -1, d, d
-    )
-    if isinstance(target.prior, CustomPrior) and target.prior._rvs is not None:
-        candidates = np.concatenate([candidates, target.prior.rvs(500, dim=d, rng=rng) / outer(target.units)])
-    densities = target.log_density(candidates)
-    if densities.max() == -np.inf:
-        raise ValueError(
-            "the prior is zero at every matrix tried; check its logpdf, or give CustomPrior an rvs"
-        )
-    return InverseWishart._unchecked(guess.df, guess.df * candidates[densities.argmax()])
+    return InverseWishart._unchecked(guess.df, guess.df * feasible_start(target, guess.scale / guess.df, rng))

@@ -13,9 +13,10 @@ from .._runtime.memory import kernel_input
 from .._runtime.threads import run_blocks, thread_count
 from ..distributions import InverseWishart
 from ..priors import LKJ, CustomPrior, HuangWand
+from .proposals import Mixture
 from .targets import Target
 
-Source: TypeAlias = InverseWishart | HuangWand | LKJ | CustomPrior
+Source: TypeAlias = Mixture | HuangWand | LKJ | CustomPrior
 
 _FLOATS_IN_CHUNK = 2**23  # of the draws, had they been stored
 _MOST_DRAWS_IN_CHUNK = 2**21
@@ -72,7 +73,7 @@ class FusedSampler:
 
 
 class BlockSampler:
-    """Draws from an inverse Wishart, or from a prior when the target is the likelihood alone."""
+    """Draws from inverse Wisharts, or from a prior when the target is the likelihood alone."""
 
     chunk_size = 2
 
@@ -84,12 +85,15 @@ class BlockSampler:
 
     def proposal(self) -> Any:
         source = self._source
-        return _in_data_units(source, self.units) if isinstance(source, InverseWishart) else source
+        if not isinstance(source, Mixture):
+            return source
+        components = [_in_data_units(component, self.units) for component in source.components]
+        return source._replace(components=components) if components[1:] else components[0]
 
     def _block(self, block: int, draws: int) -> tuple[np.ndarray, np.ndarray]:
         """A whole block is always drawn, so that a run's first draws do not depend on its length."""
         rng, wanted = np.random.default_rng([*self._key, block]), draws - block * self.block_size
-        if isinstance(self._source, InverseWishart):
+        if isinstance(self._source, Mixture):
             matrices = self._source.rvs(self.block_size, rng=rng)[:wanted]
             return matrices, self._target.log_weights(self._source, matrices)
         with np.errstate(over="ignore"):

@@ -1,12 +1,11 @@
 """Unnormalised posteriors, for importance sampling and for fitting an inverse Wishart to them."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._linalg import diagonal, inverse, outer, upper_root
-from ..distributions import InverseWishart
 from ..distributions.density import log_densities
 from ..posterior.base import Tails
 from ..priors import LKJ, ConjugatePrior, CustomPrior, HuangWand
@@ -32,6 +31,7 @@ class Target(NamedTuple):
     units: np.ndarray
     tails: Tails
     prior: LKJ | CustomPrior | None = None
+    least_share_seen: float = 1.0  # of the rows, by a pair of columns; the scale holds the completed ones
 
     def log_density(self, draws: np.ndarray) -> np.ndarray:
         """Without the constant."""
@@ -43,7 +43,7 @@ class Target(NamedTuple):
         with np.errstate(over="ignore"):
             return density + (self.prior.logpdf(draws * outer(self.units)) if self.prior else 0)
 
-    def log_weights(self, proposal: InverseWishart, draws: np.ndarray) -> np.ndarray:
+    def log_weights(self, proposal: Any, draws: np.ndarray) -> np.ndarray:
         """Of the proposal's draws; -inf for one that is singular to rounding."""
         of_proposal = proposal.logpdf(draws)
         return self.log_density(draws) - np.where(of_proposal > -np.inf, of_proposal, np.inf)
@@ -74,7 +74,9 @@ def target_of(likelihood: Likelihood, prior: ConjugatePrior | HuangWand | LKJ | 
             prior=prior, log_constant=plain.log_constant + (d + 1) * np.log(plain.units).sum()
         )
         if isinstance(prior, CustomPrior):
-            return target._replace(tails=Tails(np.asarray(_probed_tail_df(target) - (likelihood.n - n))))
+            tails, gaps = Tails(np.asarray(_probed_tail_df(target) - (likelihood.n - n))), likelihood.gaps
+            share = (gaps.overlaps.min() + 1) / (gaps.patterns.sizes.sum() + 1) if gaps else 1.0
+            return target._replace(tails=tails, least_share_seen=share)
         return target._replace(
             tails=Tails(np.asarray(n + prior._tail_index(d) + d - 1), np.where(n < d, prior.eta, np.inf))
         )

@@ -36,8 +36,8 @@ class CustomPrior:
         From a (d, d) positive definite matrix to a float, which is -inf where the prior is zero. An
         ``@njit`` function is the fastest, and runs on all threads. NaN or an exception stops the fit.
     rvs : callable, optional
-        ``rvs(size, rng)`` gives draws (size, d, d), for ``importance(..., proposal="prior")``. They also
-        give the sampler its start if the prior is zero near the sample covariance.
+        ``rvs(size, rng)`` gives draws (size, d, d), for ``importance(..., proposal="prior")``. The search for
+        the posterior's modes also starts from them, which finds a narrow one that nothing else would.
     vectorized : bool
         Whether `logpdf` takes a stack (m, d, d) and returns m values.
     """
@@ -67,6 +67,11 @@ class CustomPrior:
         is_inside = values == 0
         values[is_inside] = self._evaluate(x[is_inside])
         return checks.plain(values)
+
+    @property
+    def has_rvs(self) -> bool:
+        """Whether `rvs` can be called."""
+        return self._rvs is not None
 
     def rvs(self, size: int, *, dim: int, rng: Seed = None) -> np.ndarray:
         """Draws (size, dim, dim) from the `rvs` that was given."""
