@@ -106,6 +106,22 @@ def test_diagnostics_agree_with_arviz_on_any_chain(chains, draws, memory, has_ti
     assert_allclose(SplitChains(split(series)).ess, array_stats.ess(series, method="mean"), rtol=1e-8)
 
 
+def test_a_run_fails_by_its_rhat_or_its_tails_alone():
+    """One chain is wider than the others, or all visit the lower tail in a few long spells."""
+    rng, post = np.random.default_rng(0), fc.gibbs(random_rows(50, 1), rng=0)
+    noise = rng.normal(size=(4, 4000))
+    wide = noise * np.array([1, 1, 1, 1.4])[:, None]
+    sticky = noise.clip(-1.5)
+    sticky[:, 1000:1220] = -3 - rng.random((4, 220))
+    sticky[:, 3000:3010] = -3 - rng.random((4, 10))
+    assert not post.problems
+    for series, is_bad in (noise, False), (wide, True), (sticky, True):
+        draws = np.exp(series)[..., None, None]
+        run = fc.ChainPosterior(post._observed, "", post._tails, np.ones(1), draws, np.sqrt(draws[..., 0]))
+        assert bool(run.problems) == is_bad
+        assert run.rhat.max() < 1.05
+
+
 def test_slow_chains_are_reported_and_fit_lengthens_them():
     X = random_rows(8, 25)
     with pytest.warns(fc.UnreliableRunWarning, match="too short to trust.*more draws"):

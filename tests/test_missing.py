@@ -1,13 +1,18 @@
 """Missing cells: EM and data augmentation."""
 
+import sys
+import tracemalloc
+
 import numpy as np
 import pytest
 from helpers import assert_within_error, random_rows, random_scale
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import optimize, stats
 
 import fastcov as fc
+from fastcov._incomplete import summarise_blocks
 
 
 def with_gaps(n, d, share, seed=0):
@@ -157,6 +162,113 @@ def test_a_method_that_needs_complete_rows_says_which_does_not(method):
         method(with_gaps(30, 3, 0.2))
 
 
+EVERY_PRIOR = [None, fc.HuangWand(), fc.LKJ(), fc.Jeffreys(), fc.InverseWishart(4, np.eye(2))]
+
+
+@pytest.mark.parametrize("prior", EVERY_PRIOR, ids=repr)
+def test_an_empty_row_changes_nothing(prior):
+    X = np.array([[10, 20], [12, 21], [14, 25], [11, 19], [np.nan, np.nan]])
+    for post in fc.fit(X, prior, rng=0), fc.gibbs(X, thin=4, rng=0):
+        assert_allclose(post.location, [11.75, 21.25])
+        assert_allclose(np.median(post.predict(100_000, rng=0), 0), [11.75, 21.25], atol=0.1)
+        assert (post.n, post.n_missing) == (5, 2)
+
+
+@given(st.integers(1, 20), st.integers(1, 400), st.floats(0, 0.6), st.integers(1, 5), st.booleans())
+def test_patterns_keep_the_products_of_their_rows(d, n, share, pieces, centered):
+    rng = np.random.default_rng(n)
+    X = np.vstack([random_rows(n, d), np.full(d, np.nan)]) + (0 if centered else 1e6)
+    X[1:, : rng.integers(5)][rng.random(n) < share] = np.nan
+    X[1:][rng.random((n, d)) < share / d] = np.nan
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("fastcov._incomplete._CELLS_IN_PILE", 1)
+        data = summarise_blocks(np.array_split(X[::-1], pieces), None, centered)
+    assert (data.n, data.n_missing) == (n + 1, np.isnan(X).sum())
+    assert_allclose(data.origin, 0 if centered else np.nanmean(X, 0))
+    patterns = data.patterns
+    assert (patterns.lengths <= d + 1).all()
+    for rows, size, seen in zip(np.split(patterns.rows, patterns.stops[:-1]), *patterns[2:], strict=True):
+        own = np.nan_to_num((X[(~np.isnan(X) == seen).all(1)] - data.origin) / data.units)
+        own = np.column_stack([own, np.full(len(own), not centered)])
+        assert size == len(own)
+        assert_allclose(rows.T @ rows, own.T @ own, atol=1e-8 * n)
+
+
+def test_memory_follows_the_patterns_and_not_the_rows():
+    X = with_gaps(20_000, 4, 0.1)
+
+    def peak(copies):
+        tracemalloc.start()
+        assert_allclose(fc.mle(summarise_blocks([X] * copies, None, False)), fc.mle(X), rtol=1e-8)
+        _, size = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return size
+
+    assert peak(20) * 1.2 > peak(100)
+
+
+def sharing(n, shared, d=2, seed=0):
+    X = random_rows(n, d, seed)
+    X[shared : n // 2, 0] = X[n // 2 :, 1] = np.nan
+    return X
+
+
+@pytest.mark.parametrize("prior", EVERY_PRIOR[:3], ids=repr)
+@pytest.mark.parametrize("kind", ["monotone", "never together", "rarely together"])
+def test_mixing_does_not_depend_on_the_number_of_rows(kind, prior, monkeypatch):
+    X = random_rows(200_000, 2) if kind == "monotone" else sharing(200_000, 20 * (kind == "rarely together"))
+    X[50 if kind == "monotone" else len(X) :, 1] = np.nan
+    monkeypatch.setattr(sys.modules["fastcov.inference.fit"], "_MOST_EFFORT", 8)
+    post = fc.fit(X, prior, rng=0)
+    low, high = (end[0, 1] for end in post.interval(0.95, "correlation"))
+    assert ("No row has both columns 0 and 1" in str(post.summary())) == (kind == "never together")
+    assert low < -0.5 and high > 0.5 if kind == "never together" else 0.01 < high - low < 1
+
+
+def test_columns_that_start_and_end_at_different_rows():
+    X, rng = random_rows(7000, 12), np.random.default_rng(0)
+    for column in X.T:
+        start = rng.integers(4500)
+        column[:start] = column[start + 2500 :] = np.nan
+    low, high = fc.fit(X, rng=0).interval(0.99)
+    assert ((low < random_scale(12)) & (random_scale(12) < high)).mean() > 0.9
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_em_finds_the_higher_of_two_maxima(seed):
+    X = sharing(200, 3 + seed % 3, seed=seed)
+    X[:5] = X[:5] / 2 + np.nanmean(X, 0) / 2  # shared rows near the centre allow either sign
+    both, alone = X[~np.isnan(X).any(1)], X[np.isnan(X).any(1)]
+
+    def misfit(means, sds, r):
+        x, y = ((both - means) / sds).T
+        pairs = (
+            stats.norm.logpdf(x) + stats.norm.logpdf(y, r * x, np.sqrt(1 - r * r)) - np.log(sds).sum()
+        ).sum()
+        return -pairs - np.nansum(stats.norm.logpdf(alone, means, sds))
+
+    estimate = fc.mle(X)
+    sds = np.sqrt(estimate.diagonal())
+    r = estimate[0, 1] / sds.prod()
+    ours, mirrored = (
+        optimize.minimize(
+            lambda v: misfit(v[:2], np.exp(v[2:4]), np.tanh(v[4])), start, bounds=[(-9, 9)] * 5, tol=1e-13
+        )
+        for start in ([*np.nanmean(X, 0), *np.log(sds), sign * np.arctanh(r)] for sign in (1, -1))
+    )
+    assert np.tanh(ours.x[4]) == pytest.approx(r, abs=1e-4)
+    assert ours.fun < mirrored.fun + 1e-6
+
+
+def test_em_is_exact_for_monotone_gaps():
+    X = random_rows(10_000, 2)
+    X[50:, 0] = np.nan
+    (residual, cross), (_, spread) = np.cov(X[:50].T, bias=True)
+    slope, variance = cross / spread, X[:, 1].var()
+    expected = variance * np.outer([slope, 1], [slope, 1]) + np.diag([residual - slope * cross, 0])
+    assert_allclose(fc.mle(X), expected, rtol=1e-11)
+
+
 def test_hopeless_gaps_are_named():
     X = with_gaps(40, 3, 0.1)
     apart = X.copy()
@@ -168,6 +280,17 @@ def test_hopeless_gaps_are_named():
         (fc.fit, np.vstack([X, [1, np.inf, 1]]), "inf at row 40, column 1"),
         (fc.fit, [X, X], "on that item alone"),
         (fc.mle, apart, "no row has both columns 0 and 2"),
+        (
+            fc.mle,
+            sharing(200, 2),
+            r"a line passes through the rows that have both columns 0 and 1 \(2 in all",
+        ),
+        (
+            fc.mle,
+            [[0, np.nan], [0, np.nan], [1, 3], [1, 4], [1, 6]],
+            "constant wherever the other has a value",
+        ),
+        (fc.mle, np.vstack([X, [1e308, np.nan, 1], [-1e308, np.nan, 1]]), "column 0 of data are outside"),
         (lambda data: fc.fit(data, fc.Jeffreys()), apart, "counting complete rows only"),
     ]:
         with pytest.raises(ValueError, match=message):

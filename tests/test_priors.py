@@ -97,7 +97,7 @@ def test_fit_falls_back_on_chains_that_pass(n, d):
     post = fc.fit(random_rows(n, d), fc.LKJ(2), rng=0)
     assert isinstance(post, fc.ChainPosterior)
     assert post.ess.min() > 400
-    assert post.rhat.max() < 1.05
+    assert post.rhat.max() <= 1.01
 
 
 @pytest.mark.parametrize(

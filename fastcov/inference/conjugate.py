@@ -47,11 +47,11 @@ def proper_part(prior: ConjugatePrior) -> InverseWishart | None:
 
 
 def updated(likelihood: Likelihood, prior: ConjugatePrior) -> InverseWishart:
-    proper = proper_part(prior)
+    proper, names = proper_part(prior), likelihood.observed.names
     if proper is None:
         require_full_rank(likelihood, f"the {type(prior).__name__} prior")
         return InverseWishart._unchecked(
-            likelihood.n + isinstance(prior, Jeffreys), np.array(likelihood.scatter)
+            likelihood.n + isinstance(prior, Jeffreys), np.array(likelihood.scatter), names
         )
     scale = proper.scale + likelihood.scatter
     # A cheap lower bound on the smallest eigenvalue of its correlations clears most data.
@@ -63,7 +63,7 @@ def updated(likelihood: Likelihood, prior: ConjugatePrior) -> InverseWishart:
                 "scale (or, for NormalInverseWishart, its loc) is so far from the data that the smaller is "
                 "lost beside the larger. Give the prior in the units of the data"
             )
-    return InverseWishart._unchecked(proper.df + likelihood.n, scale)
+    return InverseWishart._unchecked(proper.df + likelihood.n, scale, names or proper._labels)
 
 
 def log_evidence(likelihood: Likelihood, prior: InverseWishart) -> np.ndarray:

@@ -63,8 +63,8 @@ def importance(
     draws : int
         The number of draws; with `rtol`, the most that may be made.
     proposal : "adaptive", "prior" or InverseWishart
-        "adaptive" fits an inverse Wishart to each mode of the posterior. "prior" is the textbook method, which
-        needs a proper prior and fails beyond two or three columns.
+        "adaptive" fits an inverse Wishart to each mode of the posterior. "prior" is the textbook method,
+        which needs a proper prior and fails beyond two or three columns.
     rtol : float, optional
         Stop once every ``mcse[i, j]`` is at most ``rtol * sqrt(mean[i, i] * mean[j, j])``.
     executor : concurrent.futures.Executor, optional
@@ -87,14 +87,15 @@ def importance(
     if likelihood.n.ndim:
         raise ValueError("importance takes one data set and one prior, not a batch; use fit, or a loop")
     kind = _kind_of(proposal, likelihood.dim)
+    checks.refuse_other_order(getattr(proposal, "_labels", None), likelihood.observed.names, "proposal")
     target = target_of(likelihood, prior)
     modes = modes_of(target, rng)
     if kind != "adaptive":
         source = _source(proposal, prior, likelihood, target)
     elif _misses_modes(target, modes, source := adapted(target, modes.fits, modes.have_walls, rng)[0], rng):
         raise RuntimeError(
-            "the posterior has modes with correlations of opposite signs, or others, which no inverse Wishart "
-            "covers. Check that the prior is in the units of the data, or use fit(data, prior)"
+            "the posterior has modes with correlations of opposite signs, or others, which no inverse "
+            "Wishart covers. Check that the prior is in the units of the data, or use fit(data, prior)"
         )
     weighed = (
         target if isinstance(source, Mixture) else likelihood_alone(likelihood, target.units, target.tails)
@@ -130,7 +131,7 @@ def importance_if_it_suits(
 ) -> ImportancePosterior | None:
     """A run with an adapted proposal, or None unless its weights are good by a wide margin.
 
-    The margin is narrower where chains do badly: between modes that are apart, and along the edge of a support.
+    The margin is narrower where chains do badly: between modes that are apart, and at the edge of a support.
     """
     if likelihood.dim > _MOST_COLUMNS_TO_TRY:
         return None

@@ -83,8 +83,19 @@ def likelihood_of(
     likelihood = _of_scatter(scatter, prior)
     if likelihood.n.ndim:
         raise ValueError("data with missing cells take one prior, not a batch")
-    observed = likelihood.observed._replace(n=summary.n, n_missing=summary.n_missing)
+    observed = likelihood.observed._replace(n=summary.n, n_missing=summary.n_missing, notes=_notes(summary))
     return likelihood._replace(observed=observed, gaps=None if is_complete else summary)
+
+
+def _notes(data: Incomplete) -> tuple[str, ...]:
+    if not (pairs := np.argwhere(np.triu(data.overlaps == 0))).size:
+        return ()
+    first, second = map(data.label, pairs[0])
+    others = f" (nor {len(pairs) - 1:,} more pairs)" if len(pairs) > 1 else ""
+    return (
+        f"No row has both columns {first} and {second}{others}, so what is said of them together rests on "
+        "the prior and the other columns.",
+    )
 
 
 def _typical_scatter(data: Incomplete) -> Scatter:

@@ -90,7 +90,7 @@ def _whitened(
 def _feasible_draws(
     target: Target, modes: Modes, chains: int, flip: bool, rng: np.random.Generator
 ) -> np.ndarray:
-    """Draws at which the prior is not zero, from every mode, so that R-hat can tell if chains stay in theirs."""
+    """Draws at which the prior is not zero, from every mode, so that R-hat can tell if chains stay put."""
     groups = []
     for fit in modes.fits[:chains]:
         for size in chains, 64 * chains:

@@ -6,17 +6,16 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from .._linalg import diagonal, diagonal_matrix, inverse, outer, standardise
+from .._linalg import diagonal, diagonal_matrix, inverse
 from ..distributions import InverseWishart
 from ..priors import CustomPrior
 from .proposals import fitted_to_support
 from .regression import fit_by_regression
-from .search import candidates, heights, mirror_images
+from .search import candidates, heights, mirror_images, valley_depths
 from .targets import Target
 
 _MEAN_FIELD_STEPS = 20
 _MOST_CLIMBS = 40
-_PATH = np.array([0, 0.03, 0.1, 0.25, 0.4, 0.5, 0.6, 0.75, 0.9, 0.97, 1])[:, None, None]
 _NEGLIGIBLE = 15.0  # a mode is dropped if its log mass, and that times its size, are this far below the best
 _DRAWS_IN_PILOT = 256
 
@@ -57,32 +56,45 @@ def _search(target: Target, fit: InverseWishart, rng: np.random.Generator) -> Mo
     starts = np.concatenate([candidates(target, first.summit, rng), mirror_images(first.summit, rng)])
     starts = starts[heights(target, starts) > -np.inf]
     blind = _surprising(target, first, starts)
-    starts = starts[_valley_depths(target, starts, first.summit) > 1]
+    starts = starts[valley_depths(target, starts, first.summit) > 1]
     for _ in range(_MOST_CLIMBS):
         if not blind and not len(starts):
             break
         start = starts[heights(target, starts).argmax()] if len(starts) else blind.pop()
-        starts = starts[_valley_depths(target, starts, start) > 1]
+        starts = starts[valley_depths(target, starts, start) > 1]
         with contextlib.suppress(ValueError):  # the prior may fail, or be improper, far from the data
-            mode = _surveyed(target, fit_by_regression(target, rng, _local(target, start, fit.df)), rng)
+            mode = _climbed(target, _local(target, start, fit.df), rng)
             if any(_is_same(target, mode, known) for known in modes):
                 continue
             images = mirror_images(mode.summit, rng)
             starts = np.concatenate([starts, images[heights(target, images) > -np.inf]])
             for known in modes:
-                starts = starts[_valley_depths(target, starts, known.summit) > 1]
-            starts = starts[_valley_depths(target, starts, mode.summit) > 1]
+                starts = starts[valley_depths(target, starts, known.summit) > 1]
+            starts = starts[valley_depths(target, starts, mode.summit) > 1]
             modes.append(mode)
     best, *others = sorted(modes, key=lambda mode: -mode.log_mass)
     others = [mode for mode in others if _matters(target, mode, best)]
-    are_apart = any(_valley_depths(target, mode.summit[None], best.summit)[0] > 5 for mode in others)
+    are_apart = any(valley_depths(target, mode.summit[None], best.summit)[0] > 5 for mode in others)
     fits, _, _, walls = zip(best, *others, strict=True)
     return Modes(list(fits), are_apart, not (len(starts) and others), any(walls))
 
 
-def _surveyed(target: Target, fit: InverseWishart, rng: np.random.Generator) -> _Mode:
-    if has_wall := bool((target.log_density(fit.rvs(64, rng=rng)) == -np.inf).mean() > 0.1):
-        fit = fitted_to_support(target, fit, rng)
+def _climbed(target: Target, start: InverseWishart, rng: np.random.Generator) -> _Mode:
+    """A regression may leap over a gap in the support, and then the start's own side has yet to be fitted."""
+    centre = start.scale / start.df
+    mode = _surveyed(target, fit_by_regression(target, rng, start), rng)
+    if valley_depths(target, centre[None], mode.summit)[0] < np.inf:
+        return mode
+    return _surveyed(target, start, rng, centre)
+
+
+def _surveyed(
+    target: Target, fit: InverseWishart, rng: np.random.Generator, anchor: np.ndarray | None = None
+) -> _Mode:
+    if has_wall := anchor is not None or bool(
+        (target.log_density(fit.rvs(64, rng=rng)) == -np.inf).mean() > 0.1
+    ):
+        fit = fitted_to_support(target, fit, anchor, rng)
     draws = np.concatenate([fit.rvs(_DRAWS_IN_PILOT, rng=rng), [fit.scale / fit.df]])
     log_weights = target.log_weights(fit, draws)
     log_mass = scipy.special.logsumexp(log_weights[:-1]) - np.log(_DRAWS_IN_PILOT)
@@ -102,22 +114,6 @@ def _surprising(target: Target, mode: _Mode, starts: np.ndarray) -> list[np.ndar
     return [starts[part[surprises[part].argmax()]] for part in parts if part.size]
 
 
-def _valley_depths(target: Target, starts: np.ndarray, summit: np.ndarray) -> np.ndarray:
-    """How far the density dips on the way from each start, which is straight in log sds and correlations."""
-    (sds, correlations), (its_sds, its_correlation) = standardise(starts), standardise(summit)
-    depths = np.zeros(len(starts))
-    for chunk in np.array_split(np.arange(len(starts)), 1 + starts.size // 2**16):
-        paths = (1 - _PATH) * correlations[chunk, None] + _PATH * its_correlation
-        values = heights(
-            target, paths * outer(sds[chunk, None] ** (1 - _PATH[:, 0]) * its_sds ** _PATH[:, 0])
-        )
-        rims = np.minimum(
-            np.maximum.accumulate(values, 1), np.maximum.accumulate(values[:, ::-1], 1)[:, ::-1]
-        )
-        depths[chunk] = np.subtract(rims, values, out=np.zeros_like(rims), where=rims > values).max(1)
-    return depths
-
-
 def _local(target: Target, start: np.ndarray, df: float) -> InverseWishart:
     """About the start, and narrower than `df` if the density is sharper there, as on a spike."""
     step = 1e-3
@@ -133,7 +129,7 @@ def _is_same(target: Target, mode: _Mode, known: _Mode) -> bool:
     values = scipy.linalg.eigvalsh(known.fit.scale / known.fit.df, mode.fit.scale / mode.fit.df)
     of_centre = known.fit.df / 2 * (values - 1 - np.log(values)).sum()
     divergence = of_centre + d * (d + 1) / 4 * (1 / ratio - 1 + np.log(ratio))
-    return divergence < 1 + d * d / 50 and _valley_depths(target, mode.summit[None], known.summit)[0] <= 1
+    return divergence < 1 + d * d / 50 and valley_depths(target, mode.summit[None], known.summit)[0] <= 1
 
 
 def _matters(target: Target, mode: _Mode, best: _Mode) -> bool:

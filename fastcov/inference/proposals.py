@@ -10,7 +10,7 @@ from .._linalg import half_dfs, inverse
 from .._runtime.seeds import Seed, generator
 from ..distributions import InverseWishart
 from ..priors import CustomPrior
-from .search import mirror_images
+from .search import mirror_images, valley_depths
 from .targets import Target
 
 _FLOATS_IN_PILOT = 2**22
@@ -49,7 +49,9 @@ class Mixture(NamedTuple):
         return np.array([component.logpdf(x) + math.log(share) for component, share in pairs])
 
 
-def adapted(target: Target, fits: list[InverseWishart], has_walls: bool, rng: np.random.Generator) -> tuple[Mixture, float]:
+def adapted(
+    target: Target, fits: list[InverseWishart], has_walls: bool, rng: np.random.Generator
+) -> tuple[Mixture, float]:
     """A proposal, and the share of its draws that a pilot run found effective.
 
     Each fit is improved by matching E[P] and E[log|P|] under its part of the weights (Cappé et al. 2008).
@@ -79,14 +81,23 @@ def adapted(target: Target, fits: list[InverseWishart], has_walls: bool, rng: np
     return Mixture([*map(_widened, fits), *wide], np.outer([0.7, 0.3], shares).ravel()), share
 
 
-def fitted_to_support(target: Target, fit: InverseWishart, rng: np.random.Generator) -> InverseWishart:
-    """A regression cannot see where the prior is zero. Matching moments can, if the weights are tempered."""
+def fitted_to_support(
+    target: Target, fit: InverseWishart, anchor: np.ndarray | None, rng: np.random.Generator
+) -> InverseWishart:
+    """A regression cannot see where the prior is zero. Matching moments can, if the weights are tempered.
+
+    It fits one piece of the support: that of the anchor, or else of the best of the first draws.
+    """
     d, settled = fit.dim, 0
     size, needed = max(800, 40 * d * d), 4 * d * d + 20
     for _ in range(_MOST_TEMPERED_ROUNDS if size * d * d <= _FLOATS_IN_PILOT else 0):
         draws = (proposal := _widened(fit)).rvs(size, rng=rng)
         log_weights = target.log_weights(proposal, draws)
         draws, log_weights = draws[log_weights > -np.inf], log_weights[log_weights > -np.inf]
+        if len(draws):
+            anchor = draws[log_weights.argmax()] if anchor is None else anchor
+            is_joined = valley_depths(target, draws, anchor, np.linspace(0, 1, 5)) < np.inf
+            draws, log_weights = draws[is_joined], log_weights[is_joined]
         if len(draws) < needed:
             centre = draws[log_weights.argmax()] if len(draws) else fit.scale / fit.df
             fit = InverseWishart._unchecked(2 * fit.df, 2 * fit.df * centre)
@@ -126,7 +137,7 @@ def _df_with_spread(spread: float, guess: InverseWishart) -> float:
 
 
 def _widened(guess: InverseWishart, loss: float | None = None) -> InverseWishart:
-    """Heavier tails bound the weights. By default, so much as costs a twentieth of the effective sample size."""
+    """Heavier tails bound the weights. The default loss of df costs a twentieth of the ESS."""
     d = guess.dim
     df = d - 1 + (guess.df - d + 1) * (1 - (loss or 0.3 / math.sqrt(d * (d + 1) / 2)))
     return InverseWishart._unchecked(df, guess.scale * (df / guess.df))

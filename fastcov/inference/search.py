@@ -8,6 +8,7 @@ from ..priors import CustomPrior
 from .targets import Target
 
 _SCALES = 2.0 ** np.concatenate([np.arange(-24, -6, 2), np.arange(-6, 6, 0.5), np.arange(6, 25, 2)])
+_PATH = np.array([0, 0.03, 0.1, 0.25, 0.4, 0.5, 0.6, 0.75, 0.9, 0.97, 1])
 _FLOATS_IN_SHAPES = 2**15
 _PRIOR_DRAWS = 500
 
@@ -24,7 +25,7 @@ def heights(target: Target, matrices: np.ndarray) -> np.ndarray:
             values = target.log_density(stack) + (d + 1) / 2 * np.linalg.slogdet(stack)[1]
     except ValueError:
         halves = np.array_split(stack, 2) if len(stack) > 1 else []
-        values = np.concatenate([heights(target, half) for half in halves] or [[-np.inf]])
+        values = np.concatenate([heights(target, half) for half in halves] or [np.array([-np.inf])])
     return np.where(values < np.inf, values, -np.inf).reshape(matrices.shape[:-2])
 
 
@@ -48,6 +49,21 @@ def mirror_images(matrix: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return matrix * np.expand_dims(outer(signs), tuple(range(1, matrix.ndim - 1)))
 
 
+def valley_depths(
+    target: Target, starts: np.ndarray, end: np.ndarray, path: np.ndarray = _PATH
+) -> np.ndarray:
+    """How far the density dips on the way from each start, which is straight in log sds and correlations."""
+    (sds, correlations), (its_sds, its_correlation) = standardise(starts), standardise(end)
+    depths, path = np.zeros(len(starts)), path[:, None]
+    for chunk in np.array_split(np.arange(len(starts)), 1 + starts.size // 2**16):
+        between = (1 - path[..., None]) * correlations[chunk, None] + path[..., None] * its_correlation
+        values = heights(target, between * outer(sds[chunk, None] ** (1 - path) * its_sds**path))
+        left, right = np.maximum.accumulate(values, 1), np.maximum.accumulate(values[:, ::-1], 1)[:, ::-1]
+        rims = np.minimum(left, right)
+        depths[chunk] = np.subtract(rims, values, out=np.zeros_like(rims), where=rims > values).max(1)
+    return depths
+
+
 def _groups(items: np.ndarray) -> list[np.ndarray]:
     """That fit in memory at every scale."""
     return np.array_split(items, min(len(items), 1 + len(items) * items.shape[-1] ** 2 // 2**12))
@@ -55,7 +71,7 @@ def _groups(items: np.ndarray) -> list[np.ndarray]:
 
 def _shapes(target: Target, centre: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A prior knows the units of the data, not their spreads, so each shape comes in both."""
-    d, count = len(centre), np.clip(_FLOATS_IN_SHAPES // centre.size, 4, 16)
+    d, count = len(centre), np.clip(_FLOATS_IN_SHAPES // centre.size, 4, 16 if len(centre) > 4 else 40)
     rhos = [0, 0.3, 0.6, 0.8, 0.95, *np.array([-0.6, -0.8, -0.95]) / max(1, d - 1)]
     random = standardise(Wishart._unchecked(d + 1, np.eye(d)).rvs(2 * count, rng=rng))[1]
     ramps = np.exp(np.outer([-0.5, -0.05, 0.05, 0.5], np.linspace(-1, 1, d)))

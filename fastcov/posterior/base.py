@@ -35,6 +35,7 @@ class Observed(NamedTuple):
     location: np.ndarray
     mean_precision: np.ndarray  # infinite if the mean is known
     n_missing: int = 0
+    notes: tuple[str, ...] = ()  # for the summary
 
 
 class Tails(NamedTuple):
@@ -205,7 +206,7 @@ class Posterior(KeepsWorkers, abc.ABC):
             warn_caller(problem, UnreliableRunWarning)
 
     def _notes(self) -> list[str]:
-        return []
+        return list(self._observed.notes)
 
     @abc.abstractmethod
     def _diagnostics(self) -> dict[str, float]: ...

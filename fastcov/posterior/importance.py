@@ -83,7 +83,10 @@ class ImportancePosterior(SampledPosterior):
 
     @property
     def proposal(self) -> Any:
-        """The distribution that was sampled: an `InverseWishart`, or the prior."""
+        """The distribution that was sampled: an `InverseWishart`, or the prior.
+
+        For several modes, or a prior with a bounded support, it is a mixture with `components` and `shares`.
+        """
         return self._sampler.proposal()
 
     @property
