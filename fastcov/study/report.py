@@ -190,12 +190,36 @@ def _asides(results: Results) -> list[Section]:
 
 
 def _answers(results: Results) -> list[Section]:
-    questions = {
-        "How do non-informative priors change the inference?": findings.non_informative,
-        "Which of priors (a) and (b) does better, and why?": findings.two_priors,
-        "Which method is best at d = 2?": findings.best_at_two_columns,
-        "Which method is best at higher d?": findings.best_at_higher_d,
-    }
+    questions = [
+        (
+            "How do non-informative priors change the inference?",
+            "They add intervals to the MLE and inflate it: by n / (n - d) under Jeffreys, and by n / (n - d "
+            "- 1) under independence Jeffreys. That matters only while n is a small multiple of d.",
+            findings.non_informative,
+        ),
+        (
+            "Which of priors (a) and (b) does better, and why?",
+            "Prior (b) has the truth as its mean, so its estimate is unbiased. But with five degrees of "
+            "freedom it is so skewed that most of it lies well below its mean. It is the density at the "
+            "truth that decides the evidence, and how many prior draws land where the likelihood is. A "
+            "prior's effect on the exact estimate fades as n grows; its effect on sampling from it does not.",
+            findings.two_priors,
+        ),
+        (
+            "Which method is best at d = 2?",
+            "Monte Carlo only approximates the conjugate posterior of the same prior. A half-t scale of "
+            f"{HALF_T_SCALE} is far below the true standard deviations, which a smaller nu forgives more. "
+            "The diagonal target gains because this truth is diagonal.",
+            findings.best_at_two_columns,
+        ),
+        (
+            "Which method is best at higher d?",
+            "The identity target and Ledoit-Wolf gain from variances that are nearly equal. The mean of "
+            "IW(d + 2, I) equals the true Sigma11, and a fixed prior has no such luck in other units. The "
+            "intervals of empirical Bayes ignore the uncertainty of its fitted prior.",
+            findings.best_at_higher_d,
+        ),
+    ]
     return [
         Section(
             "## The four questions",
@@ -203,8 +227,5 @@ def _answers(results: Results) -> list[Section]:
             f"data sets that both saw, is within {findings.TIE} standard errors. A "
             "winner is the winner for these truths only: a prior or a target gains by lying near the truth.",
         ),
-        *(
-            Section(f"### {question}", points=tuple(answer(results)))
-            for question, answer in questions.items()
-        ),
+        *(Section(f"### {question}", why, tuple(answer(results))) for question, why, answer in questions),
     ]
