@@ -1,4 +1,34 @@
-"""Fast Bayesian estimation of a Gaussian covariance matrix."""
+"""Fast Bayesian estimation of a Gaussian covariance matrix. Start with `fit`.
+
+These parameters mean the same wherever they appear, unless a docstring says otherwise.
+
+Parameters
+----------
+data : array_like of shape (n, d) or (k, n, d), DataFrame or Scatter
+    One row for each observation. A leading axis makes a batch of k data sets, and every result gains it.
+assume_centered : bool
+    Whether the mean is known to be zero. Otherwise it is estimated.
+rng : optional
+    Anything that `numpy.random.default_rng` takes, such as an integer seed.
+workers : int, optional
+    The most threads to use; all cores by default. No result depends on it.
+progress : bool, optional
+    Whether to show a progress bar; by default only for a long run on a terminal.
+of : str
+    "covariance", "precision", "correlation" or "partial_correlation", of shape (d, d); or "sd", (d,).
+level : float
+    The probability of each equal-tailed credible interval, between 0 and 1.
+size : int or tuple of int, optional
+    The leading axes of the result; by default one draw, with no such axis.
+x : array_like, shape (..., d, d)
+    Symmetric matrices. If they and the parameters are both labelled, they must be in one order.
+dim : int
+    The number of columns, d.
+func : callable
+    From a (d, d) covariance matrix to a number or an array.
+vectorized : bool
+    Whether the function takes a stack (m, d, d) and returns m results, which is far faster.
+"""
 
 import importlib
 from types import ModuleType

@@ -2,8 +2,18 @@
 
 This module shares no code with the rest of the package, so it is an independent check. It is also the
 baseline of the benchmarks, so it is NumPy at its best: vectorised over draws in chunks that stay in the
-cache, in closed form at d = 2, and working from the scatter matrix S and the count n of a known zero mean.
-For an unknown mean, pass the centred scatter and n - 1.
+cache, and in closed form at d = 2.
+
+Parameters
+----------
+S, n : ndarray of shape (d, d), and float
+    The scatter about zero and the number of rows; for an unknown mean, the centred scatter and n - 1.
+df, scale : float, and ndarray of shape (d, d)
+    The parameters of the distribution, or of the inverse-Wishart prior.
+size, draws : int
+    The number of draws.
+rng : optional
+    Anything that `numpy.random.default_rng` takes.
 """
 
 from collections.abc import Iterator
@@ -17,6 +27,8 @@ _LARGEST_ENTRYWISE_D = 24  # beyond this, LAPACK on each draw beats NumPy across
 
 
 class Weighted(NamedTuple):
+    """The result of `importance`: the `mean` and its `mcse`, each (d, d), the `ess` and `log_evidence`."""
+
     mean: np.ndarray
     mcse: np.ndarray
     ess: float
@@ -24,13 +36,22 @@ class Weighted(NamedTuple):
 
 
 def scatter(X: np.ndarray, assume_centered: bool = False) -> np.ndarray:
-    """Of data (..., n, d)."""
+    """The scatter matrix, of shape (..., d, d).
+
+    Parameters
+    ----------
+    X : ndarray, shape (..., n, d)
+        One row for each observation.
+    assume_centered : bool
+        Whether to take it about zero, and not about the mean.
+    """
     if not assume_centered:
         X = X - (np.ones(X.shape[-2]) @ X)[..., None, :] / X.shape[-2]
     return X.mT @ X
 
 
 def mle(S: np.ndarray, n: float) -> np.ndarray:
+    """The maximum-likelihood estimate, S / n."""
     return S / n
 
 
@@ -40,6 +61,7 @@ def conjugate(S: np.ndarray, n: float, df: float, scale: np.ndarray | float) -> 
 
 
 def log_evidence(S: np.ndarray, n: float, df: float, scale: np.ndarray) -> float:
+    """The log density of the rows under the prior IW(df, scale)."""
     return (
         _log_normaliser(df + n, scale + S) - _log_normaliser(df, scale) - n * len(S) / 2 * np.log(2 * np.pi)
     )
@@ -50,6 +72,13 @@ def _log_normaliser(df: float, scale: np.ndarray) -> float:
 
 
 def invwishart_logpdf(df: float, scale: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """The inverse-Wishart log density, of shape (...).
+
+    Parameters
+    ----------
+    x : ndarray, shape (..., d, d)
+        Positive definite matrices.
+    """
     d, points = len(scale), x.reshape(-1, *scale.shape)
     out = np.empty(len(points))
     for chunk in _chunks(len(points), d):
@@ -155,10 +184,12 @@ def _rvs(dfs: np.ndarray, scale: np.ndarray, size: int, rng: Any, inverse: bool)
 
 
 def invwishart_rvs(df: float, scale: np.ndarray, size: int, rng: Any = None) -> np.ndarray:
+    """Inverse-Wishart draws, of shape (size, d, d)."""
     return _rvs(df - np.arange(len(scale))[::-1], scale, size, rng, True)
 
 
 def wishart_rvs(df: float, scale: np.ndarray, size: int, rng: Any = None) -> np.ndarray:
+    """Wishart draws, of shape (size, d, d)."""
     return _rvs(df - np.arange(len(scale)), scale, size, rng, False)
 
 
@@ -171,7 +202,13 @@ def importance(
     rng: Any = None,
     proposal: tuple[float, np.ndarray] | None = None,
 ) -> Weighted:
-    """Weighted Monte Carlo under the prior IW(df, scale), from that prior or from IW(*proposal)."""
+    """Weighted Monte Carlo under the prior IW(df, scale), as a `Weighted`.
+
+    Parameters
+    ----------
+    proposal : (df, scale), optional
+        The inverse Wishart to draw from; by default the prior.
+    """
     rng, d = np.random.default_rng(rng), len(S)
     proposal_df, proposal_scale = proposal or (df, scale)
     cholesky, df_gap = np.linalg.cholesky(proposal_scale), df + n - proposal_df
@@ -213,7 +250,15 @@ def gibbs(
     warmup: int = 200,
     rng: Any = None,
 ) -> np.ndarray:
-    """Draws (chain, draw, d, d) under the Huang-Wand prior. It is quickest with thousands of chains."""
+    """Draws of shape (chains, draws, d, d) under the Huang-Wand prior.
+
+    Parameters
+    ----------
+    df, scale : float, and ndarray of shape (d,)
+        The parameters of each half-t standard deviation.
+    chains, warmup : int
+        The number of chains, quickest in the thousands, and the sweeps that each discards first.
+    """
     rng, d = np.random.default_rng(rng), len(S)
     dfs, floor = df + n + np.arange(d), (1 / np.square(scale) * np.ones(d))[:, None]
     out, inverse_a = np.empty((warmup + draws, d, d, chains)), 1 / floor
@@ -246,7 +291,13 @@ def _cholesky(matrix: np.ndarray, diagonals: np.ndarray) -> np.ndarray:
 
 
 def empirical_bayes(S: np.ndarray, n: float, target: np.ndarray) -> tuple[float, np.ndarray]:
-    """The shrinkage toward a target that maximises the evidence, up to 1 - 1e-6, and the posterior mean."""
+    """The shrinkage that maximises the evidence, up to 1 - 1e-6, and the posterior mean (d, d).
+
+    Parameters
+    ----------
+    target : ndarray, shape (d, d)
+        The prior mean.
+    """
     d, eigenvalues = len(S), linalg.eigvalsh(S, target)
 
     def cost(shrinkage: float) -> float:

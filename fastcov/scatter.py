@@ -32,6 +32,11 @@ class Scatter:
         The number of rows.
     names : sequence of str, optional
         The names of the columns.
+
+    Raises
+    ------
+    ValueError
+        If `matrix` is not symmetric and positive semidefinite, or the parts of a sum differ in their columns.
     """
 
     def __init__(self, matrix: ArrayLike, n: ArrayLike, *, names: Sequence[str] | None = None) -> None:
@@ -63,13 +68,16 @@ class Scatter:
         ----------
         X : array_like, shape (n, d) or (k, n, d)
             An array, DataFrame, memory map, sparse matrix, or Dask array or frame. It is read in chunks.
-        assume_centered : bool
-            Whether the mean is known to be zero.
         weights : array_like, shape (n,) or (k, n), optional
             How many times each row counts. `n` becomes their sum, so do not normalise them. A row of
             weight 0 is ignored, and may hold NaN or infinity.
         names : sequence of str, optional
             The names of the columns; a DataFrame's own by default.
+
+        Raises
+        ------
+        ValueError, TypeError
+            If a cell is missing, infinite or not a real number. Give rows with gaps to `fit` itself.
         """
         checks.flag(assume_centered, "assume_centered")
         table, assume_centered = table_of(X), bool(assume_centered)
@@ -144,7 +152,7 @@ class Scatter:
 
     @property
     def matrix(self) -> np.ndarray:
-        """The sum of the rows' outer products about the mean, or about zero if that is known."""
+        """The sum of the rows' outer products about the mean, or about zero if that is known; (..., d, d)."""
         return checks.read_only(self._moments.matrix)
 
     @property
@@ -157,7 +165,7 @@ class Scatter:
 
     @property
     def mean(self) -> np.ndarray | None:
-        """The mean of the rows, or None if it is known to be zero."""
+        """The mean of the rows, of shape (..., d), or None if it is known to be zero."""
         return None if self._is_mean_known else self._moments.origin + self._moments.offset
 
     @property

@@ -1,4 +1,12 @@
-"""A scikit-learn covariance estimator."""
+"""A scikit-learn covariance estimator.
+
+Parameters
+----------
+X, X_test : array_like of shape (n, d), or DataFrame
+    One row for each observation.
+y : None
+    Ignored.
+"""
 
 from typing import Any, Self
 
@@ -20,17 +28,16 @@ from sklearn.utils.validation import validate_data  # noqa: E402
 class BayesianCovariance(EmpiricalCovariance):
     """`fastcov.fit` as a covariance estimator, with the methods of `sklearn.covariance.EmpiricalCovariance`.
 
-    `fit` accepts missing cells; `score` and `mahalanobis` need complete rows.
-
     Parameters
     ----------
     prior : optional
-        Any prior that `fastcov.fit` takes; its default by default.
+        Any prior that `fastcov.fit` takes; by default `fastcov.FactorShrinkage`.
     store_precision : bool
         Whether to keep `precision_`.
     assume_centered : bool
         Whether the mean is known to be zero.
     random_state : int, RandomState or None
+        The seed of the sampler.
 
     Attributes
     ----------
@@ -39,7 +46,9 @@ class BayesianCovariance(EmpiricalCovariance):
     precision_ : ndarray, shape (d, d)
         Its inverse, as in scikit-learn's estimators. That is not the posterior mean of the precision.
     location_ : ndarray, shape (d,)
+        The estimate of the mean.
     posterior_ : fastcov.Posterior
+        For intervals, draws and diagnostics.
     """
 
     def __init__(
@@ -55,7 +64,7 @@ class BayesianCovariance(EmpiricalCovariance):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit to rows of shape (n, d). `y` is ignored."""
+        """Fit to rows, which may have missing cells, and return the estimator. Raises as `fastcov.fit`."""
         fewest = 1 if self.assume_centered else 2
         rows = validate_data(
             self, X, dtype=np.float64, ensure_all_finite="allow-nan", ensure_min_samples=fewest
@@ -72,7 +81,7 @@ class BayesianCovariance(EmpiricalCovariance):
         return super().score(_checked(X_test), y)
 
     def mahalanobis(self, X: Any) -> np.ndarray:
-        """The squared distance of each complete row from `location_`."""
+        """The squared distance of each complete row from `location_`, of shape (n,)."""
         return super().mahalanobis(_checked(X))
 
     def __sklearn_tags__(self) -> Any:

@@ -143,15 +143,10 @@ class MatrixDistribution(abc.ABC):
     def logpdf(self, x: ArrayLike) -> Any:
         """The log density over the distinct entries of x; -inf unless x is positive definite.
 
-        Parameters
-        ----------
-        x : array_like, shape (..., d, d)
-            Symmetric matrices. The leading axes broadcast with the batch. If x and the scale are both
-            labelled, they must be in one order.
-
         Returns
         -------
         float, or ndarray of shape (...)
+            The leading axes of x broadcast with the batch.
         """
         d, points = self.dim, checks.square_matrices(x, "x", self._labels)
         if points.shape[-1] != d:
@@ -159,7 +154,7 @@ class MatrixDistribution(abc.ABC):
         return checks.plain(log_densities(*self._density_parameters, self._is_inverse, points))
 
     def pdf(self, x: ArrayLike) -> Any:
-        """The density: exp(logpdf(x))."""
+        """The density, ``exp(logpdf(x))``."""
         with np.errstate(over="ignore"):
             return checks.plain(np.exp(self.logpdf(x)))
 
@@ -180,20 +175,21 @@ class MatrixDistribution(abc.ABC):
         ----------
         size : int or tuple of int, optional
             How many draws to make for each member of the batch. By default one, or what fits `out`.
-        rng : optional
-            Anything that `numpy.random.default_rng` takes.
-        workers : int, optional
-            The most threads to use; all cores by default. The draws do not depend on it.
         cholesky : bool
             Return each draw's lower Cholesky factor. Use this when df is near d - 1, where the
             matrices themselves are often singular to rounding.
         out : ndarray, optional
-            A C-ordered float64 array to fill.
+            A C-ordered float64 array to fill, which saves the time of clearing new memory.
 
         Returns
         -------
-        ndarray, shape (*size, *batch_shape, d, d)
+        ndarray, shape ``(*size, *batch_shape, d, d)``
             From 32 MB on it is a view of an aligned buffer, so it cannot be resized in place.
+
+        Raises
+        ------
+        MemoryError
+            If the result would not fit in memory; use `iter_rvs`.
         """
         threads, member = thread_count(workers), self._draw_plan.member
         if out is None:
@@ -212,7 +208,21 @@ class MatrixDistribution(abc.ABC):
         workers: int | None = None,
         cholesky: bool = False,
     ) -> Iterator[np.ndarray]:
-        """The draws of ``rvs(size)``, bit for bit, in arrays of `block_size` draws (by default 8 MB)."""
+        """The draws of ``rvs(size)``, bit for bit, a block at a time.
+
+        Parameters
+        ----------
+        size : int
+            The number of draws in all.
+        block_size : int, optional
+            The draws in each block but the last; by default 8 MB of them.
+        cholesky : bool
+            As for `rvs`.
+
+        Yields
+        ------
+        ndarray, shape ``(block_size, *batch_shape, d, d)``
+        """
         member = self._draw_plan.member
         size, key, threads = checks.count(size, "size", 0), new_key(rng), thread_count(workers)
         if block_size is None:

@@ -17,12 +17,17 @@ class InverseWishart(MatrixDistribution):
         Degrees of freedom: any real number above d - 1.
     scale : array_like, shape (..., d, d)
         Symmetric and positive definite. Its leading axes broadcast with `df`, making a batch.
+
+    Raises
+    ------
+    ValueError
+        If a parameter is outside that range. So does a moment that does not exist, with its condition.
     """
 
     _is_inverse = True
 
     def mean(self) -> np.ndarray:
-        """scale / (df - d - 1), for df > d + 1."""
+        """The mean, ``scale / (df - d - 1)``, for df > d + 1."""
         self._require_df(1, "mean")
         return self._mean()
 
@@ -30,7 +35,7 @@ class InverseWishart(MatrixDistribution):
         return self._scale / per_matrix(self._df - self.dim - 1)
 
     def mode(self) -> np.ndarray:
-        """scale / (df + d + 1)."""
+        """The mode, ``scale / (df + d + 1)``."""
         return self._scale / per_matrix(self._df + self.dim + 1)
 
     def std(self) -> np.ndarray:

@@ -17,16 +17,21 @@ class Wishart(MatrixDistribution):
         Degrees of freedom: any real number above d - 1.
     scale : array_like, shape (..., d, d)
         Symmetric and positive definite. Its leading axes broadcast with `df`, making a batch.
+
+    Raises
+    ------
+    ValueError
+        If a parameter is outside that range. So does a mode that does not exist.
     """
 
     _is_inverse = False
 
     def mean(self) -> np.ndarray:
-        """df scale."""
+        """The mean, ``df * scale``."""
         return self._scale * per_matrix(self._df)
 
     def mode(self) -> np.ndarray:
-        """(df - d - 1) scale, for df >= d + 1. Below that the density is unbounded."""
+        """The mode, ``(df - d - 1) * scale``, for df >= d + 1. Below that the density is unbounded."""
         self._require_df(1, "mode", or_equal=True)
         return self._scale * per_matrix(self._df - self.dim - 1)
 

@@ -61,7 +61,7 @@ def _logpdf(
 def invwishart_logpdf(
     x: np.ndarray, df: float, scale_cholesky: np.ndarray, work: np.ndarray
 ) -> tuple[float, int]:
-    """The inverse-Wishart log density at the matrix x; -inf if that is not positive definite."""
+    """The inverse-Wishart log density at x, as (value, status); -inf unless x is positive definite."""
     return _logpdf(x, np.float64(df), scale_cholesky, True, work)
 
 
@@ -69,7 +69,7 @@ def invwishart_logpdf(
 def wishart_logpdf(
     x: np.ndarray, df: float, scale_cholesky: np.ndarray, work: np.ndarray
 ) -> tuple[float, int]:
-    """The Wishart log density at the matrix x; -inf if that is not positive definite."""
+    """The Wishart log density at x, as (value, status); -inf unless x is positive definite."""
     return _logpdf(x, np.float64(df), scale_cholesky, False, work)
 
 
@@ -77,7 +77,7 @@ def wishart_logpdf(
 def log_likelihood(
     scatter: np.ndarray, n: float, covariance_cholesky: np.ndarray, work: np.ndarray
 ) -> tuple[float, int]:
-    """The log density of n Gaussian rows whose scatter about the mean is given."""
+    """The log density of n Gaussian rows, from their scatter about the mean, as (value, status)."""
     status = matrix_status(scatter, work) or factor_status(covariance_cholesky, len(work))
     if status != OK:
         return math.nan, status
@@ -94,7 +94,7 @@ def log_likelihood(
 def multivariate_normal_logpdf(
     y: np.ndarray, mean: np.ndarray, covariance_cholesky: np.ndarray, work: np.ndarray
 ) -> tuple[float, int]:
-    """The log density of N(mean, L L') at the vector y."""
+    """The log density of N(mean, L L') at y, as (value, status)."""
     require_output(work)
     d = length(y)
     status = factor_status(covariance_cholesky, d) if length(mean) == d and has_shape(work, d) else BAD_SHAPE

@@ -32,10 +32,9 @@ from .status import (
 
 @functools.partial(embeddable, allocates=True)
 def stream(seed: int, index: int) -> np.ndarray:
-    """A new random stream. Each pair of 64-bit integers gives an independent one.
+    """A new random stream, to pass as `state`. It is a small array, so it can be copied and pickled.
 
-    Give each thread or task its own, with the task's number as `index`; then results do not depend on
-    the number of threads. A stream is a small array, so it can be copied and pickled.
+    Give each task its own, with the task's number as `index`; then results do not depend on the threads.
     """
     state = np.zeros(1, STREAM)
     reseed(state, seed, index)
@@ -44,7 +43,7 @@ def stream(seed: int, index: int) -> np.ndarray:
 
 @embeddable
 def reseed(state: np.ndarray, seed: int, index: int) -> int:
-    """Make `state` the same as ``stream(seed, index)``, without allocating."""
+    """Make a stream (not a Generator) equal ``stream(seed, index)``, in place, and return the status."""
     floats = open_source(state)
     if state.size != 1:
         return BAD_STATE
@@ -69,7 +68,13 @@ def normal(state: Source) -> float:
 
 @embeddable
 def gamma(state: Source, shape: float) -> tuple[float, int]:
-    """A gamma number of scale 1, and the status."""
+    """A gamma number of scale 1, as (value, status).
+
+    Parameters
+    ----------
+    shape : float
+        Positive.
+    """
     source = open_source(state)
     if not is_source(state):
         return math.nan, BAD_STATE
@@ -83,7 +88,13 @@ def gamma(state: Source, shape: float) -> tuple[float, int]:
 def multivariate_normal(
     state: Source, mean: np.ndarray, covariance_cholesky: np.ndarray, out: np.ndarray
 ) -> int:
-    """Write a draw of N(mean, L L') to the vector `out`, which may be `mean` itself."""
+    """Write a draw of N(mean, L L') to `out`, and return the status.
+
+    Parameters
+    ----------
+    out : float64 ndarray, shape (d,)
+        It may be `mean` itself.
+    """
     require_output(out)
     d, source = length(out), open_source(state)
     status = factor_status(covariance_cholesky, d) if length(mean) == d else BAD_SHAPE
@@ -134,23 +145,23 @@ def _draw(
 
 @embeddable
 def invwishart(state: Source, df: float, scale_cholesky: np.ndarray, out: np.ndarray) -> int:
-    """Write an inverse-Wishart draw to `out`, which may be `scale_cholesky` itself."""
+    """Write an inverse-Wishart draw to `out`, which may be `scale_cholesky` itself; return the status."""
     return _draw(state, np.float64(df), scale_cholesky, True, True, out)
 
 
 @embeddable
 def invwishart_cholesky(state: Source, df: float, scale_cholesky: np.ndarray, out: np.ndarray) -> int:
-    """Write the Cholesky factor of the draw that `invwishart` would make."""
+    """As `invwishart`, but write the lower Cholesky factor of its draw."""
     return _draw(state, np.float64(df), scale_cholesky, True, False, out)
 
 
 @embeddable
 def wishart(state: Source, df: float, scale_cholesky: np.ndarray, out: np.ndarray) -> int:
-    """Write a Wishart draw to `out`, which may be `scale_cholesky` itself."""
+    """Write a Wishart draw to `out`, which may be `scale_cholesky` itself; return the status."""
     return _draw(state, np.float64(df), scale_cholesky, False, True, out)
 
 
 @embeddable
 def wishart_cholesky(state: Source, df: float, scale_cholesky: np.ndarray, out: np.ndarray) -> int:
-    """Write the Cholesky factor of the draw that `wishart` would make."""
+    """As `wishart`, but write the lower Cholesky factor of its draw."""
     return _draw(state, np.float64(df), scale_cholesky, False, False, out)

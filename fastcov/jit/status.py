@@ -29,7 +29,13 @@ _MEANINGS = {
 
 
 def explain(status: int) -> str:
-    """What a status means. For use from Python."""
+    """What a status means, as a string. For use from Python.
+
+    Parameters
+    ----------
+    status : int
+        As a function of this module returned it.
+    """
     return _MEANINGS[status]
 
 

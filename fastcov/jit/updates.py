@@ -28,7 +28,7 @@ from .status import (
 
 @embeddable
 def cholesky(matrix: np.ndarray, out: np.ndarray) -> int:
-    """Write the lower Cholesky factor of a matrix to `out`, which may be the matrix itself."""
+    """Write the lower Cholesky factor to `out`, which may be `matrix` itself, and return the status."""
     status = matrix_status(matrix, out)
     if status != OK:
         return status
@@ -50,7 +50,7 @@ def _row_status(scatter: np.ndarray, row: np.ndarray, weight: float) -> int:
 
 @embeddable
 def scatter_update(scatter: np.ndarray, row: np.ndarray, weight: float = 1.0) -> int:
-    """Add ``weight * row row'`` to a scatter about zero. A weight of -1 takes a row out again."""
+    """Add ``weight * row row'`` to a scatter about zero, in place, and return the status."""
     status = _row_status(scatter, row, weight)
     if status != OK:
         return status
@@ -64,7 +64,7 @@ def scatter_update(scatter: np.ndarray, row: np.ndarray, weight: float = 1.0) ->
 def scatter_update_about_mean(
     scatter: np.ndarray, mean: np.ndarray, n: float, row: np.ndarray, weight: float = 1.0
 ) -> tuple[float, int]:
-    """Add a row to the mean of n rows and to their scatter about it (Welford). Returns (new n, status)."""
+    """Add a row to the mean of n rows and to their scatter about it, in place. Returns (new n, status)."""
     require_output(mean)
     total = np.float64(n) + weight
     status = _row_status(scatter, row, weight) if length(mean) == length(row) else BAD_SHAPE
@@ -90,7 +90,12 @@ def conjugate_update(
     """Update the prior InverseWishart(df, scale) with the scatter of n rows about a known mean.
 
     Writes the Cholesky factor of the posterior's scale to `out`, which may be `scale` or `scatter` itself,
-    and returns its df and the status. The independence Jeffreys prior is df = 0 with a scale of zeros.
+    and returns (posterior df, status).
+
+    Parameters
+    ----------
+    df, scale : float, and ndarray of shape (d, d)
+        The prior. Independence Jeffreys is df = 0 with a scale of zeros.
     """
     status = matrix_status(scale, out) or matrix_status(scatter, out)
     if status != OK:
@@ -118,9 +123,14 @@ def gibbs_sweep(
 ) -> int:
     """One sweep under HuangWand(df, scale), for the scatter of n rows about a known mean.
 
-    Draws the covariance given `a` into `out`, then `a` given the covariance, in place. `scale` and `a` are
-    vectors; ``1 / scale**2`` is a good start for `a`. `work` is a separate (d, d) array, and `out` may be
-    `scatter` itself.
+    Draws the covariance given `a` into `out`, which may be `scatter` itself, and returns the status.
+
+    Parameters
+    ----------
+    df, scale : float, and ndarray of shape (d,)
+        The positive parameters of each half-t standard deviation.
+    a : float64 ndarray, shape (d,)
+        The chain's state, which is then drawn anew in place. ``1 / scale**2`` is a good start.
     """
     require_output(a)
     require_output(work)

@@ -20,17 +20,18 @@ from ._quadrature import MAX_CELLS, check_size, integrate
 
 
 class BinomialPosterior(ABC):
-    """The result of `binomial`. Densities take an array of any shape, and are zero outside [0, 1].
+    """The result of `binomial`.
 
     Attributes
     ----------
     successes, trials : int
+        The counts.
     prior : frozen SciPy distribution
         As given, before truncation.
     exact : bool
         Whether the posterior is a Beta distribution in closed form.
     log_evidence : float
-        Log of the prior probability of this many successes.
+        Log of the prior probability of this many successes, with the binomial coefficient.
     """
 
     exact = False
@@ -45,7 +46,7 @@ class BinomialPosterior(ABC):
 
     @property
     def mle(self) -> float:
-        """Maximum-likelihood estimate, ``successes / trials``."""
+        """Maximum-likelihood estimate, ``successes / trials``; `ValueError` if there were no trials."""
         if self.trials == 0:
             raise ValueError("the MLE exists only for trials > 0")
         return self.successes / self.trials
@@ -60,7 +61,7 @@ class BinomialPosterior(ABC):
 
     @abstractmethod
     def mode(self) -> float:
-        """Maximum a posteriori estimate. With a fixed step it is one of the grid points."""
+        """The MAP estimate, a grid point if the step is fixed; `ValueError` for a flat or U-shaped Beta."""
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """Equal-tailed credible interval ``(low, high)``."""
@@ -196,16 +197,15 @@ def binomial(successes: int, trials: int, prior: Any, *, step: float | None = No
     -------
     BinomialPosterior
 
+    Raises
+    ------
+    ValueError
+        If the prior has no mass in [0, 1], or the grid cannot resolve the posterior.
+
     Warns
     -----
     CoarseGridWarning
         If the grid is too coarse for the posterior.
-
-    Examples
-    --------
-    >>> from scipy import stats
-    >>> round(binomial(1, 5, stats.norm(0.1, 0.1)).mean(), 6)
-    0.149915
     """
     successes, trials = count(successes, "successes"), count(trials, "trials")
     if successes > trials:

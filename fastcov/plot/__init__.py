@@ -1,4 +1,14 @@
-"""Plots of posteriors. Each function draws on `ax`, or on a new figure, and returns the axes."""
+"""Plots of posteriors. Each function draws on `ax`, or on a new figure, and returns the axes.
+
+Parameters
+----------
+post : Posterior
+    Of one data set; a batch raises `ValueError`.
+level : float
+    The probability of the credible intervals.
+ax : matplotlib.axes.Axes, optional
+    Where to draw; by default on a new figure. It is returned.
+"""
 
 from ._common import COLOURS
 from ._density import density

@@ -34,13 +34,6 @@ def density(
         From `fastcov.lowdim`.
     parameter : int
         Which marginal of a grid in several parameters.
-    level : float
-        The probability of the shaded interval.
-    ax : matplotlib.axes.Axes, optional
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     from ..lowdim import BinomialPosterior, GridPosterior  # here, because scipy.stats is slow to import
 

@@ -19,18 +19,14 @@ _POINTS_ON_CURVE = 400
 def traces(
     post: ChainPosterior, entry: tuple[int | str, int | str] | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """The draws of one entry of the covariance, with a line for each chain.
+    """The draws of one entry of the covariance, with a line for each chain, its ESS and its R-hat.
 
     Parameters
     ----------
     post : ChainPosterior
+        Of one data set. With more than six chains the colours repeat, and there is no legend.
     entry : pair of int or str, optional
         The row and column; by default the entry with the lowest effective sample size.
-    ax : matplotlib.axes.Axes, optional
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     require_one(post, ChainPosterior, "gibbs")
     ess, names = post.ess, labels(post)
@@ -60,16 +56,10 @@ def traces(
 def weights(post: ImportancePosterior, *, ax: Axes | None = None) -> Axes:
     """The share of the total weight that the heaviest draws carry, beside that of equal weights.
 
-    The curve is of ``post.weighted_draws()``. The title has the diagnostics of the whole run.
-
     Parameters
     ----------
     post : ImportancePosterior
-    ax : matplotlib.axes.Axes, optional
-
-    Returns
-    -------
-    matplotlib.axes.Axes
+        The curve is of its ``weighted_draws()``. The title has the diagnostics of the whole run.
     """
     require_one(post, ImportancePosterior, "importance")
     shares = np.sort(post.weighted_draws()[1])[::-1].cumsum()

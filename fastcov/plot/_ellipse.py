@@ -45,28 +45,20 @@ def ellipse(
     """The ellipse that holds `mass` of the rows, in a band that shows how well it is known.
 
     Along each ray from ``post.location``, the line is the posterior median of the distance to the ellipse,
-    and the band is its credible interval. Empirical Bayes at its boundary has no band.
+    and the band is its credible interval, from 4,000 draws. It leaves out the uncertainty of the centre.
 
     Parameters
     ----------
-    post : Posterior
     columns : pair of int or str
-        The columns on the x and y axes.
+        Two different columns, for the x and y axes.
     mass : float
         The share of the normal distribution inside the ellipse.
-    level : float
-        The probability of the band along each ray.
     truth : array_like, shape (d, d), optional
         A covariance whose ellipse is dashed, for comparison.
-    color, label
+    color, label : matplotlib colour, and str
         Set these to draw several posteriors on the same axes.
     rng : optional
         Anything that `numpy.random.default_rng` takes. It is fixed by default, so the plot repeats.
-    ax : matplotlib.axes.Axes, optional
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     require_one(post)
     if post.dim < 2:

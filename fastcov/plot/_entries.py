@@ -33,15 +33,8 @@ def correlations(
 
     Parameters
     ----------
-    post : Posterior
-    of : "correlation" or "partial_correlation"
-    level : float
-        The probability of the intervals.
-    ax : matplotlib.axes.Axes, optional
-
-    Returns
-    -------
-    matplotlib.axes.Axes
+    of : str
+        "correlation" or "partial_correlation". The cells show their numbers up to d = 10.
     """
     if of not in _CORRELATIONS:
         raise ValueError(f"of must be 'correlation' or 'partial_correlation', not {of!r}")
@@ -85,23 +78,14 @@ def intervals(
     limit: int | None = 30,
     ax: Axes | None = None,
 ) -> Axes:
-    """The posterior mean and credible interval of each distinct entry, one to a row.
-
-    Where the posterior mean does not exist, only the intervals are drawn.
+    """The posterior mean, where it exists, and the credible interval of each distinct entry, one to a row.
 
     Parameters
     ----------
-    post : Posterior
-    of : "correlation", "partial_correlation", "covariance", "precision" or "sd"
-    level : float
-        The probability of the intervals.
+    of : str
+        "correlation", "partial_correlation", "covariance", "precision" or "sd".
     limit : int or None
         The most rows. If there are more entries, the largest in magnitude are shown, and the title says so.
-    ax : matplotlib.axes.Axes, optional
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     entries = _require_entries(post, of)
     if limit is not None and (not isinstance(limit, int | np.integer) or limit < 1):
