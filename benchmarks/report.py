@@ -1,4 +1,4 @@
-"""Run every benchmark, and rewrite the figures in docs/performance.md, its chart and the README.
+"""Run every benchmark, and rewrite the figures in docs/benchmarks.md, docs/performance.md and the README.
 
     python benchmarks/report.py           # about twenty minutes; needs NumPyro
     python benchmarks/report.py --readme  # only the README's table, in about a minute
@@ -137,12 +137,13 @@ def main():
     if not importlib.util.find_spec("numpyro"):
         sys.exit("error: the report needs NumPyro: python -m pip install numpyro")
     # A shared machine has slow spells that outlast a case, so each gets a second pass, minutes later.
-    page, run, again = ROOT / "docs" / "performance.md", run_suite(), run_suite("-k", "not numpyro")
+    run, again = run_suite(), run_suite("-k", "not numpyro")
     native, narrow = results_of(run["benchmarks"] + again["benchmarks"]), {}
     if platform.machine() in ("x86_64", "AMD64"):
         narrow = results_of(r for _ in range(2) for r in run_suite("-m", "headline", **AVX2)["benchmarks"])
-    fill(page, hardware=hardware(run), speed=speed_table(native.values()), avx2=avx2_table(native, narrow))
-    fill(page, memory=memory_table(native))
+    full, page = ROOT / "docs" / "benchmarks.md", ROOT / "docs" / "performance.md"
+    fill(full, hardware=hardware(run), speed=speed_table(native.values()), avx2=avx2_table(native, narrow))
+    fill(page, hardware=hardware(run), memory=memory_table(native))
     fill(ROOT / "README.md", speed=readme_table(native))
     draw_chart(native, narrow, ROOT / "docs" / "images" / "speed.png")
     fill(page, nuts=printed_by("versus_nuts.py"))

@@ -1,4 +1,4 @@
-"""Time every case with pytest-benchmark, and check each answer. See docs/performance.md."""
+"""Time every case with pytest-benchmark, and check each answer. See docs/benchmarks.md."""
 
 import time
 import tracemalloc

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -26,11 +27,14 @@ def blocks(page, language):
 def test_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
     monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")
     code = "\n".join(blocks(page, "python"))
     for word, module in OPTIONAL.items():
         if word in code:
             pytest.importorskip(module)
     exec(code, {"__name__": "__docs__"})
+    if "plt" in code:
+        pytest.importorskip("matplotlib.pyplot").close("all")
 
 
 def test_the_readme_shows_what_its_command_prints(monkeypatch, capsys):
