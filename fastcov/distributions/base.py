@@ -69,7 +69,7 @@ class MatrixDistribution(abc.ABC):
 
     @property
     def df(self) -> Any:
-        """The degrees of freedom: a float, or an array in a batch."""
+        """The degrees of freedom, as a float, or an array in a batch."""
         return checks.plain(checks.read_only(self._df))
 
     @property
@@ -183,8 +183,8 @@ class MatrixDistribution(abc.ABC):
 
         Returns
         -------
-        ndarray, shape ``(*size, *batch_shape, d, d)``
-            From 32 MB on it is a view of an aligned buffer, so it cannot be resized in place.
+        ndarray
+            Of shape ``(*size, *batch_shape, d, d)``. From 32 MB on it is a view, and cannot be resized.
 
         Raises
         ------
@@ -221,7 +221,7 @@ class MatrixDistribution(abc.ABC):
 
         Yields
         ------
-        ndarray, shape ``(block_size, *batch_shape, d, d)``
+        ndarray, shape (block_size, ..., d, d)
         """
         member = self._draw_plan.member
         size, key, threads = checks.count(size, "size", 0), new_key(rng), thread_count(workers)

@@ -21,7 +21,7 @@ class InverseWishart(MatrixDistribution):
     Raises
     ------
     ValueError
-        If a parameter is outside that range. So does a moment that does not exist, with its condition.
+        If a parameter is outside its range, or a method is asked for a moment that does not exist.
     """
 
     _is_inverse = True

@@ -21,7 +21,7 @@ class Wishart(MatrixDistribution):
     Raises
     ------
     ValueError
-        If a parameter is outside that range. So does a mode that does not exist.
+        If a parameter is outside its range, or `mode` is called where there is none.
     """
 
     _is_inverse = False
