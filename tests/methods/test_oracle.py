@@ -12,7 +12,7 @@ from scipy import stats
 
 import fastcov as fc
 
-CASES = json.loads(Path(__file__).with_name("oracle.json").read_text())["cases"]
+CASES = json.loads((Path(__file__).parents[1] / "oracle.json").read_text())["cases"]
 PRIORS = {
     "inverse_wishart": lambda p: fc.InverseWishart(p["df"], p["scale"]),
     "jeffreys": lambda p: fc.Jeffreys(),

@@ -9,7 +9,7 @@ from helpers import run_python
 
 from fastcov._kernels.compilation import cpu_features
 
-PROGRAM = Path(__file__).parent / "programs" / "compiled_code.py"
+PROGRAM = Path(__file__).parents[1] / "programs" / "compiled_code.py"
 
 
 def test_the_hot_loops_are_vector_code(tmp_path):

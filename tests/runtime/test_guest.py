@@ -18,7 +18,7 @@ import fastcov as fc
 from fastcov._kernels.blocks import BlockKernel
 from fastcov._runtime.threads import run_blocks, thread_count
 
-PROGRAM = Path(__file__).parent / "programs" / "guest.py"
+PROGRAM = Path(__file__).parents[1] / "programs" / "guest.py"
 
 
 def output_of(name, **settings):

@@ -10,7 +10,7 @@ from helpers import run_python
 
 from fastcov.cli import main
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 OPTIONAL = {"pandas": "pandas", "plot": "matplotlib", "sklearn": "sklearn", "arviz": "arviz"}
 

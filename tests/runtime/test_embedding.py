@@ -15,7 +15,7 @@ from helpers import P, random_rows, run_python
 
 import fastcov as fc
 
-PROGRAMS = Path(__file__).with_name("programs")
+PROGRAMS = Path(__file__).parents[1] / "programs"
 
 
 def with_layer(layer):
