@@ -33,13 +33,19 @@ vectorized : bool
 import importlib
 from types import ModuleType
 
+from ._data.scatter import Scatter
+from ._methods.conjugate import conjugate
+from ._methods.empirical_bayes import empirical_bayes
+from ._methods.fit import fit
+from ._methods.gibbs import gibbs
+from ._methods.importance import importance
+from ._methods.mle import mle
+from ._models.conjugate import IndependenceJeffreys, Jeffreys, NormalInverseWishart
+from ._models.custom import CustomPrior
+from ._models.factor_shrinkage import FactorShrinkage
+from ._models.huang_wand import HuangWand
+from ._models.lkj import LKJ
 from .distributions import InverseWishart, Wishart
-from .inference.conjugate import conjugate
-from .inference.empirical_bayes import empirical_bayes
-from .inference.fit import fit
-from .inference.gibbs import gibbs
-from .inference.importance import importance
-from .inference.mle import mle
 from .posterior import (
     ChainPosterior,
     EmpiricalBayesPosterior,
@@ -49,16 +55,6 @@ from .posterior import (
     Summary,
     UnreliableRunWarning,
 )
-from .priors import (
-    LKJ,
-    CustomPrior,
-    FactorShrinkage,
-    HuangWand,
-    IndependenceJeffreys,
-    Jeffreys,
-    NormalInverseWishart,
-)
-from .scatter import Scatter
 
 __version__ = "0.1.0"
 

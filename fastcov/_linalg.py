@@ -4,8 +4,8 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from ._kernels.gram import TILE, gram_kernel
-from ._kernels.inversion import inversion_kernel
+from ._kernels.linalg.gram import TILE, gram_kernel
+from ._kernels.linalg.inversion import inversion_kernel
 from ._runtime.memory import kernel_input
 from ._runtime.threads import run_in_batches, run_on_matrices
 from ._runtime.workers import current_workers, thread_count

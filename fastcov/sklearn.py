@@ -13,10 +13,11 @@ from typing import Any, Self
 import numpy as np
 
 from . import fit
+from ._data.scatter import Scatter
 from ._extras import require
 from ._linalg import inverse
-from .priors import Prior
-from .scatter import Scatter
+from ._models.base import Prior
+from .distributions import InverseWishart
 
 require("sklearn", "sklearn")
 
@@ -53,7 +54,7 @@ class BayesianCovariance(EmpiricalCovariance):
 
     def __init__(
         self,
-        prior: Prior | None = None,
+        prior: Prior | InverseWishart | None = None,
         *,
         store_precision: bool = True,
         assume_centered: bool = False,

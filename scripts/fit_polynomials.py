@@ -1,4 +1,4 @@
-"""Print the polynomial coefficients used in fastcov/_kernels/elementary.py, highest power first."""
+"""Print the polynomial coefficients used in fastcov/_kernels/base/elementary.py, highest power first."""
 
 import mpmath as mp
 

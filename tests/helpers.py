@@ -9,9 +9,10 @@ import numba
 import numpy as np
 from scipy import stats
 
-from fastcov.inference.chains import ChainRun
-from fastcov.inference.likelihood import likelihood_of
-from fastcov.inference.models import model_of
+import fastcov as fc
+from fastcov._likelihoods.gaussian import summarise
+from fastcov._methods.common import as_prior
+from fastcov._samplers.chains import ChainRun
 
 P = np.array([[4.0, 1.5], [1.5, 2.0]])
 X0 = np.array([[1.0, 0.3], [0.3, 2.0]])
@@ -109,9 +110,13 @@ def compiled_lkj(x):
     return of_correlations + (-(log_sds**2) / 2 - (len(x) + 1) * log_sds - np.log(8 * np.pi) / 2).sum()
 
 
+def new_chains(data, prior, seed, chains=8, assume_centered=False):
+    prior = as_prior(prior)
+    likelihood = prior.likelihood(summarise(data, assume_centered))
+    return ChainRun(likelihood, prior, chains, np.random.default_rng(seed), None)
+
+
 def run_chains(data, prior, seed, draws=250, thin=1, assume_centered=False):
     """The chains that `fit` falls back on, whether or not it would need them here."""
-    rng = np.random.default_rng(seed)
-    likelihood = likelihood_of(data, assume_centered, prior, allow_gaps=True)
-    model = model_of(likelihood, prior, 8, rng)
-    return ChainRun(likelihood, prior, model, draws, rng, None).restart(150, thin)
+    chains = new_chains(data, prior, seed, assume_centered=assume_centered)
+    return fc.ChainPosterior(chains.likelihood.observed, "", chains.restart(draws, 150, thin))

@@ -3,9 +3,10 @@
 import numba
 import numpy as np
 
-from fastcov._kernels import bits, elementary, variates, ziggurat
-from fastcov._kernels.memory import grid_of, new_arena, part, release, seen_as
-from fastcov._kernels.simd import LANES, from_bits, to_bits, zero_lanes
+from fastcov._kernels.base import elementary
+from fastcov._kernels.base.memory import grid_of, new_arena, part, release, seen_as
+from fastcov._kernels.base.simd import LANES, from_bits, to_bits, zero_lanes
+from fastcov._kernels.random import bits, variates, ziggurat
 
 
 @numba.njit

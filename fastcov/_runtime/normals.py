@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from .._kernels.simd import LANES
-from .._kernels.ziggurat import fill_with_normals
+from .._kernels.base.simd import LANES
+from .._kernels.random.ziggurat import fill_with_normals
 from .seeds import new_key
 
 _FEWEST_FOR_KERNEL = 2**14  # fewer are not worth compiling or loading it

@@ -18,9 +18,9 @@ import numba
 import numpy as np
 from numba import types
 
-from .._kernels.blocks import BlockKernel
-from .._kernels.compilation import address_of
-from .._kernels.pool import SEAT_BYTES, pool_driver, resize, serve
+from .._kernels.base.blocks import BlockKernel
+from .._kernels.base.compilation import address_of
+from .._kernels.base.pool import SEAT_BYTES, pool_driver, resize, serve
 from .forks import at_fork, no_fork
 
 _MOST_HELPERS = 1023

@@ -14,8 +14,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from .._kernels.bartlett import group_width, nanoseconds_per_draw
-from .._kernels.blocks import BlockKernel, prange_driver
+from .._kernels.base.blocks import BlockKernel, prange_driver
+from .._kernels.random.bartlett import group_width, nanoseconds_per_draw
 from .forks import at_fork, no_fork
 from .pool import run_on_pool
 from .progress import Progress

@@ -12,12 +12,12 @@ import numba
 from llvmlite import binding
 
 from .. import __version__
-from .._kernels.cache import SUFFIX, cache_folders
-from .._kernels.compilation import build_digest, cpu_features
+from .._kernels.base.cache import SUFFIX, cache_folders
+from .._kernels.base.compilation import build_digest, cpu_features
 from .._runtime.machine import cores, cpu_quota, memory_bytes
 from .._runtime.memory import size_text
-from .ahead import compile_everything
 from .output import show
+from .precompile import compile_everything
 
 _CORE = ["numpy", "scipy", "numba", "llvmlite", "narwhals", "pyarrow", "threadpoolctl"]
 _OPTIONAL = ["matplotlib", "pandas", "openpyxl", "scikit-learn", "dask"]

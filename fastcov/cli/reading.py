@@ -7,10 +7,10 @@ import numpy as np
 
 from .._data.files import open_table
 from .._data.files.source import Options
-from .._incomplete import Incomplete, summarise_blocks
-from .._moments import CELLS_IN_SMALL_TABLE
+from .._data.incomplete import Incomplete, summarise_blocks
+from .._data.moments import CELLS_IN_SMALL_TABLE
+from .._data.scatter import Scatter
 from .._runtime.workers import with_workers
-from ..scatter import Scatter
 from . import values
 from .output import say
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._incomplete import Incomplete
+from .._data.incomplete import Incomplete
 from ..posterior.quantities import QUANTITIES
 from ..posterior.summary import Section, Summary
 from .reading import Summarised

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .. import _checks as checks
-from .._kernels.density import density_kernel
+from .._kernels.linalg.density import density_kernel
 from .._linalg import joint_shape
 from .._runtime.memory import allocate, kernel_input
 from .._runtime.threads import run_on_matrices

@@ -4,6 +4,7 @@ import numpy as np
 
 from .._linalg import outer, per_matrix, standardise
 from .base import MatrixDistribution
+from .parameters import Parameters
 
 
 class InverseWishart(MatrixDistribution):
@@ -29,23 +30,26 @@ class InverseWishart(MatrixDistribution):
     def mean(self) -> np.ndarray:
         """The mean, ``scale / (df - d - 1)``, for df > d + 1."""
         self._require_df(1, "mean")
-        return self._mean()
-
-    def _mean(self) -> np.ndarray:
-        return self._scale / per_matrix(self._df - self.dim - 1)
+        return mean_of(self._parameters)
 
     def mode(self) -> np.ndarray:
         """The mode, ``scale / (df + d + 1)``."""
-        return self._scale / per_matrix(self._df + self.dim + 1)
+        return self._parameters.scale / per_matrix(self._parameters.df + self.dim + 1)
 
     def std(self) -> np.ndarray:
         """The standard deviation of each entry, for df > d + 3."""
         self._require_df(3, "variance")
-        return self._std()
+        return std_of(self._parameters)
 
-    def _std(self) -> np.ndarray:
-        roots, correlation = standardise(self._scale)
-        return outer(roots) * np.sqrt(entry_variance(per_matrix(self._df - self.dim), correlation**2, 1.0))
+
+def mean_of(own: Parameters) -> np.ndarray:
+    """Like `std_of`, it is meaningless for those of a batch that lack the moment."""
+    return own.scale / per_matrix(own.df - own.dim - 1)
+
+
+def std_of(own: Parameters) -> np.ndarray:
+    roots, correlation = standardise(own.scale)
+    return outer(roots) * np.sqrt(entry_variance(per_matrix(own.df - own.dim), correlation**2, 1.0))
 
 
 def entry_variance(

@@ -28,14 +28,14 @@ class Wishart(MatrixDistribution):
 
     def mean(self) -> np.ndarray:
         """The mean, ``df * scale``."""
-        return self._scale * per_matrix(self._df)
+        return self._parameters.scale * per_matrix(self._parameters.df)
 
     def mode(self) -> np.ndarray:
         """The mode, ``(df - d - 1) * scale``, for df >= d + 1. Below that the density is unbounded."""
         self._require_df(1, "mode", or_equal=True)
-        return self._scale * per_matrix(self._df - self.dim - 1)
+        return self._parameters.scale * per_matrix(self._parameters.df - self.dim - 1)
 
     def std(self) -> np.ndarray:
         """The standard deviation of each entry."""
-        roots, correlation = standardise(self._scale)
-        return outer(roots) * np.sqrt(per_matrix(self._df) * (1 + correlation**2))
+        roots, correlation = standardise(self._parameters.scale)
+        return outer(roots) * np.sqrt(per_matrix(self._parameters.df) * (1 + correlation**2))

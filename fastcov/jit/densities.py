@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from .._kernels.compilation import embeddable, inline
-from .._kernels.in_place import (
+from .._kernels.base.compilation import embeddable, inline
+from .._kernels.linalg.in_place import (
     copy_lower,
     factorise,
     invert_factor,

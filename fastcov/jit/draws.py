@@ -5,12 +5,12 @@ import math
 
 import numpy as np
 
-from .._kernels import pair
-from .._kernels import stream as scalar
-from .._kernels.bartlett import diagonal_df
-from .._kernels.compilation import embeddable, inline
-from .._kernels.in_place import draw_factor, is_finite, square_factor
-from .._kernels.stream import STREAM, Source, chi, is_source, open_source, seed_stream
+from .._kernels.base.compilation import embeddable, inline
+from .._kernels.linalg import pair
+from .._kernels.linalg.in_place import draw_factor, is_finite, square_factor
+from .._kernels.random import stream as scalar
+from .._kernels.random.bartlett import diagonal_df
+from .._kernels.random.stream import STREAM, Source, chi, is_source, open_source, seed_stream
 from .status import (
     BAD_NUMBER,
     BAD_OVERLAP,

@@ -8,9 +8,9 @@ from numba import types
 from numba.core.errors import TypingError
 
 from .._checks import SYMMETRY_TOLERANCE
-from .._kernels.compilation import by_type, inline
-from .._kernels.in_place import is_factor, is_symmetric
-from .._kernels.overlap import collides, footprint
+from .._kernels.base.compilation import by_type, inline
+from .._kernels.base.overlap import collides, footprint
+from .._kernels.linalg.in_place import is_factor, is_symmetric
 
 OK, BAD_SHAPE, BAD_NUMBER, BAD_FACTOR, BAD_MATRIX, NOT_POSITIVE_DEFINITE = range(6)
 NOT_FINITE, BAD_OVERLAP, BAD_STATE = range(6, 9)

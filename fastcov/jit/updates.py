@@ -4,9 +4,16 @@ import math
 
 import numpy as np
 
-from .._kernels.compilation import embeddable, inline
-from .._kernels.in_place import copy_lower, draw_factor, factorise, invert_factor, is_finite, square_factor
-from .._kernels.stream import Source, chi, is_source, open_source
+from .._kernels.base.compilation import embeddable, inline
+from .._kernels.linalg.in_place import (
+    copy_lower,
+    draw_factor,
+    factorise,
+    invert_factor,
+    is_finite,
+    square_factor,
+)
+from .._kernels.random.stream import Source, chi, is_source, open_source
 from .status import (
     BAD_NUMBER,
     BAD_OVERLAP,

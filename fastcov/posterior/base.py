@@ -2,47 +2,27 @@
 
 import abc
 import math
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from .. import _checks as checks
+from .._likelihoods.gaussian import Observed
 from .._linalg import standardise
+from .._models.target import Tails
 from .._runtime.memory import allocate
 from .._runtime.seeds import Seed, generator
 from .._runtime.workers import KeepsWorkers
-from .._warnings import warn_caller
 from .export import arviz_data
 from .quantities import Of, Quantity, quantity_named
 from .summary import Section, Summary
-
-# Draws of shape (count, *batch, d, d), and their weights unless those are equal.
-WeightedDraws = tuple[np.ndarray, np.ndarray | None]
 
 IMPROPER_PRIOR = "the log evidence exists only for a proper prior, and a Jeffreys prior is improper"
 
 
 class UnreliableRunWarning(UserWarning):
     """A Monte Carlo run failed its diagnostics. The message says what to do."""
-
-
-class Observed(NamedTuple):
-    """What the data say apart from the covariance: mean | Sigma ~ N(location, Sigma / mean_precision)."""
-
-    names: list[str] | None
-    n: Any
-    location: np.ndarray
-    mean_precision: np.ndarray  # infinite if the mean is known
-    n_missing: int = 0
-    notes: tuple[str, ...] = ()  # for the summary
-
-
-class Tails(NamedTuple):
-    """Which posterior moments exist."""
-
-    df: np.ndarray  # the variances have the same ones as under an inverse Wishart with this df
-    precision_order: np.ndarray | float = math.inf  # the precision has those of lower order
 
 
 class Posterior(KeepsWorkers, abc.ABC):
@@ -201,10 +181,6 @@ class Posterior(KeepsWorkers, abc.ABC):
             )
         return quantity
 
-    def _warn_of_problems(self) -> None:
-        for problem in self.problems:
-            warn_caller(problem, UnreliableRunWarning)
-
     def _notes(self) -> list[str]:
         return list(self._observed.notes)
 
@@ -242,28 +218,3 @@ def matrix_root(covariances: np.ndarray) -> np.ndarray:
     roots, correlations = standardise(covariances)
     values, vectors = np.linalg.eigh(correlations)
     return roots[..., None] * vectors * np.sqrt(values.clip(0))[..., None, :]
-
-
-def average(func: Callable[[np.ndarray], Any], vectorized: bool, blocks: Iterable[WeightedDraws]) -> Any:
-    """The weighted mean of a function over blocks of draws."""
-    if not callable(func):
-        raise TypeError(f"func must be a function of a covariance matrix, not {func!r}")
-    total, total_weight = 0.0, 0.0
-    for draws, weights in blocks:
-        stack = np.array(draws, order="C").reshape(-1, *draws.shape[-2:])  # a copy, in case func changes it
-        values = checks.real_array(
-            func(stack) if vectorized else [func(draw) for draw in stack], "func's result"
-        )
-        if values.shape[:1] != stack.shape[:1]:
-            raise ValueError(
-                f"a vectorized func must return {len(stack)} values for a stack {stack.shape}, "
-                f"not {values.shape}"
-            )
-        if np.isnan(values).any():
-            raise ValueError(
-                f"func returned NaN for the matrix {stack[checks.first_index(np.isnan(values))[0]].tolist()}"
-            )
-        weights = np.ones(len(draws)) if weights is None else weights
-        total = total + np.einsum("m,m...", weights, values.reshape(draws.shape[:-2] + values.shape[1:]))
-        total_weight += weights.sum()
-    return checks.plain(total / total_weight)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from .. import _checks as checks
+from .._likelihoods.gaussian import Observed
 from .._linalg import per_matrix
 from ..distributions import InverseWishart
-from .base import Observed, matrix_root
+from .base import matrix_root
 from .exact import ExactPosterior
 from .quantities import Of, Quantity
 

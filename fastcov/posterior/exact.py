@@ -8,14 +8,19 @@ import numpy as np
 import scipy
 
 from .. import _checks as checks
+from .._likelihoods.gaussian import Observed
 from .._linalg import broadcast, diagonal, inverse, outer, standardise
+from .._models.target import Tails
 from .._runtime.normals import standard_normal
 from .._runtime.seeds import Seed
+from .._samplers.draws import chunks
 from ..distributions import InverseWishart, Wishart
-from .base import IMPROPER_PRIOR, Observed, Posterior, Tails, average, matrix_root
+from ..distributions.base import parameters_of, unchecked
+from ..distributions.inverse_wishart import mean_of, std_of
+from .base import IMPROPER_PRIOR, Posterior, matrix_root
+from .estimates import average
 from .marginals import Correlation, InverseWishartEntry, WishartEntry, chi_square_quantile
 from .quantities import QUANTITIES, Quantity, correlation, partial_correlation
-from .sampled import chunks
 
 
 class ExactPosterior(Posterior):
@@ -28,7 +33,9 @@ class ExactPosterior(Posterior):
         distribution: InverseWishart,
         evidence: Callable[[], Any] | None,
     ) -> None:
-        super().__init__(observed, method, Tails(broadcast(distribution._df, observed.location.shape[:-1])))
+        super().__init__(
+            observed, method, Tails(broadcast(parameters_of(distribution).df, observed.location.shape[:-1]))
+        )
         self._distribution, self._evidence = distribution, evidence
 
     @property
@@ -75,11 +82,11 @@ class ExactPosterior(Posterior):
         return self._tails.df[..., None] - self.dim + 1
 
     def _precision(self) -> Wishart:
-        return Wishart._unchecked(self._tails.df, inverse(self._scale))
+        return unchecked(Wishart, self._tails.df, inverse(self._scale))
 
     def _mean(self, quantity: Quantity) -> np.ndarray:
         if quantity.name == "covariance":
-            return self._distribution._mean()
+            return mean_of(parameters_of(self._distribution))
         if quantity.name == "precision":
             return self._precision().mean()
         if quantity.name == "sd":
@@ -88,7 +95,7 @@ class ExactPosterior(Posterior):
 
     def _std(self, quantity: Quantity) -> np.ndarray:
         if quantity.name == "covariance":
-            return self._distribution._std()
+            return std_of(parameters_of(self._distribution))
         if quantity.name == "precision":
             return self._precision().std()
         if quantity.name == "sd":

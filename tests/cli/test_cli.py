@@ -12,9 +12,10 @@ import scipy.stats
 from helpers import random_rows, run_python
 
 import fastcov as fc
-from fastcov._kernels.blocks import BlockKernel
+from fastcov._kernels.base.blocks import BlockKernel
 from fastcov._runtime.threads import thread_count
-from fastcov.cli import ahead, main
+from fastcov.cli import main
+from fastcov.cli import precompile as ahead
 
 VALUES = np.round(random_rows(30, 3), 2)
 CLEAN = "a,b,c\n" + "".join(f"{a},{b},{c}\n" for a, b, c in VALUES)

@@ -13,11 +13,11 @@ import pytest
 from helpers import run_code
 
 import fastcov as fc
-from fastcov._kernels.compilation import cpu_features, kernel
+from fastcov._kernels.base.compilation import cpu_features, kernel
 
 DRAW = """
 import numpy as np, fastcov as fc
-from fastcov._kernels.draws import draw_kernel
+from fastcov._kernels.random.draws import draw_kernel
 draw = fc.Wishart(90, np.eye({d})).rvs(rng=0)
 print(draw.sum().hex(), sum(draw_kernel({d}).serial.stats.cache_misses.values()), fc.__file__)
 """
@@ -49,7 +49,7 @@ def test_cold_processes_share_a_cache_that_an_edit_makes_stale(install):
         assert run_code(DRAW.format(d=d)).split() == [expected(d), "0", str(install / "__init__.py")]
 
     # A constant in a callee in another file, which Numba's own cache would not notice.
-    source = install / "_kernels" / "bits.py"
+    source = install / "_kernels" / "random" / "bits.py"
     source.write_text(source.read_text().replace("rotate_left(c, 24)", "rotate_left(c, 25)"))
     value, compilations, _ = run_code(DRAW.format(d=2)).split()
     assert (value != expected(2), compilations) == (True, "1")

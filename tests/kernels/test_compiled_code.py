@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from helpers import run_python
 
-from fastcov._kernels.compilation import cpu_features
+from fastcov._kernels.base.compilation import cpu_features
 
 PROGRAM = Path(__file__).parents[1] / "programs" / "compiled_code.py"
 

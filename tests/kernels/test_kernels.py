@@ -7,7 +7,7 @@ import pytest
 from helpers import Z, assert_distributed, assert_within_error
 from scipy import stats
 
-from fastcov._kernels import ziggurat
+from fastcov._kernels.random import ziggurat
 from fastcov._linalg import inverse
 
 KEY = np.array([1, 2, 3, 4], np.uint64)

@@ -6,8 +6,8 @@ from helpers import assert_within_error, compiled_lkj, derived, random_rows, ran
 from scipy import special
 
 import fastcov as fc
-from fastcov.inference import augmentation, staircase
-from fastcov.inference.likelihood import likelihood_of
+from fastcov._likelihoods import augmentation, monotone
+from fastcov._likelihoods.gaussian import likelihood_of, summarise
 
 # How many rows see which columns. The rarest are not the last, so that the columns have to be reordered.
 DESIGNS = {
@@ -117,10 +117,10 @@ def test_chains_match_the_observed_data_posterior(kind, design):
     ],
 )
 def test_the_designs_reach_every_part_of_the_kernel(design, levels, has_moves, imputes):
-    gaps = likelihood_of(table(DESIGNS[design]), False, allow_gaps=True).gaps
-    stairs = staircase.staircase_of(gaps, levels_are_cheap=False)
-    plan = augmentation.augmentation_of(gaps, stairs, LKJ, gaps.units)
-    assert (len(stairs.ends), plan.rare_pairs.pairs.size > 0, plan.gaps.dfs.size > 0) == (
+    likelihood = likelihood_of(data := summarise(table(DESIGNS[design]), False))
+    order = monotone.monotone_order(data, levels_are_cheap=False)
+    plan = augmentation.augmentation_of(data, order, likelihood.mean, data.units)
+    assert (len(order.ends), plan.rare_pairs.pairs.size > 0, plan.cells.dfs.size > 0) == (
         levels,
         has_moves,
         imputes,
@@ -132,7 +132,7 @@ def test_the_default_prior_agrees_with_plain_imputation(design, monkeypatch):
     """It has no density in closed form, but with one level and no moves it samples as on complete rows."""
     X = table(DESIGNS[design])
     found, error = chain_mean(run_chains(X, fc.FactorShrinkage(), 0, draws=3000))
-    monkeypatch.setattr(staircase, "_DROP_WORTH_A_LEVEL", 1)
+    monkeypatch.setattr(monotone, "_DROP_WORTH_A_LEVEL", 1)
     monkeypatch.setattr(augmentation, "_SLOWNESS_OF_MOVES", np.inf)
     plain, its_error = chain_mean(run_chains(X, fc.FactorShrinkage(), 1, draws=2000, thin=4))
     assert_within_error(found, plain, np.hypot(error, its_error))

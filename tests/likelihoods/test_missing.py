@@ -1,6 +1,5 @@
 """Missing cells: EM and data augmentation."""
 
-import sys
 import tracemalloc
 
 import numpy as np
@@ -12,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import fastcov as fc
-from fastcov._incomplete import summarise_blocks
+from fastcov._data.incomplete import summarise_blocks
 
 
 def with_gaps(n, d, share, seed=0):
@@ -181,7 +180,7 @@ def test_patterns_keep_the_products_of_their_rows(d, n, share, pieces, centered)
     X[1:, : rng.integers(5)][rng.random(n) < share] = np.nan
     X[1:][rng.random((n, d)) < share / d] = np.nan
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fastcov._incomplete._CELLS_IN_PILE", 1)
+        patch.setattr("fastcov._data.incomplete._CELLS_IN_PILE", 1)
         data = summarise_blocks(np.array_split(X[::-1], pieces), None, centered)
     assert (data.n, data.n_missing) == (n + 1, np.isnan(X).sum())
     assert_allclose(data.origin, 0 if centered else np.nanmean(X, 0))
@@ -218,7 +217,7 @@ def sharing(n, shared, d=2, seed=0):
 def test_mixing_does_not_depend_on_the_number_of_rows(kind, prior, monkeypatch):
     X = random_rows(200_000, 2) if kind == "monotone" else sharing(200_000, 20 * (kind == "rarely together"))
     X[50 if kind == "monotone" else len(X) :, 1] = np.nan
-    monkeypatch.setattr(sys.modules["fastcov.inference.fit"], "_MOST_EFFORT", 8)
+    monkeypatch.setattr("fastcov._samplers.run_length._MOST_EFFORT", 8)
     post = fc.fit(X, prior, rng=0)
     low, high = (end[0, 1] for end in post.interval(0.95, "correlation"))
     assert ("No row has both columns 0 and 1" in str(post.summary())) == (kind == "never together")

@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import signal, stats
 
 import fastcov as fc
-from fastcov.posterior.diagnostics import SplitChains, convergence, split
+from fastcov._samplers.chain_sample import ChainSample
+from fastcov._samplers.diagnostics import SplitChains, convergence, split
 
 short_runs = pytest.mark.filterwarnings("ignore::fastcov.UnreliableRunWarning")
 
@@ -108,18 +109,17 @@ def test_diagnostics_agree_with_arviz_on_any_chain(chains, draws, memory, has_ti
 
 def test_a_run_fails_by_its_rhat_or_its_tails_alone():
     """One chain is wider than the others, or all visit the lower tail in a few long spells."""
-    rng, post = np.random.default_rng(0), fc.gibbs(random_rows(50, 1), rng=0)
+    rng = np.random.default_rng(0)
     noise = rng.normal(size=(4, 4000))
     wide = noise * np.array([1, 1, 1, 1.4])[:, None]
     sticky = noise.clip(-1.5)
     sticky[:, 1000:1220] = -3 - rng.random((4, 220))
     sticky[:, 3000:3010] = -3 - rng.random((4, 10))
-    assert not post.problems
     for series, is_bad in (noise, False), (wide, True), (sticky, True):
         draws = np.exp(series)[..., None, None]
-        run = fc.ChainPosterior(post._observed, "", post._tails, np.ones(1), draws, np.sqrt(draws[..., 0]))
+        run = ChainSample("", draws, np.ones(1), None, np.sqrt(draws[..., 0]))
         assert bool(run.problems) == is_bad
-        assert run.rhat.max() < 1.05
+        assert run.convergence.rhat.max() < 1.05
 
 
 def test_slow_chains_are_reported_and_fit_lengthens_them():

@@ -128,7 +128,7 @@ def test_it_stops_at_the_requested_error():
 
 
 def test_a_run_too_long_to_store(monkeypatch):
-    monkeypatch.setattr("fastcov.posterior.importance._FLOATS_IN_SAMPLE", 40_000)
+    monkeypatch.setattr("fastcov._samplers.weighted_sample._FLOATS_IN_SAMPLE", 40_000)
     post = fc.importance(DATA, PRIOR, draws=4_000_000, proposal="prior", rng=0)
     exact = fc.conjugate(DATA, PRIOR)
     _, weights = post.weighted_draws()

@@ -3,7 +3,6 @@
 import itertools
 import pickle
 import signal
-import sys
 
 import numba
 import numpy as np
@@ -152,7 +151,7 @@ def test_the_default_prior_finds_a_thin_direction(d, noise, share_missing):
 
 @pytest.mark.parametrize("strength", [1, 3])
 def test_strong_factors_in_many_columns_mix_in_the_first_run(strength, monkeypatch):
-    monkeypatch.setattr(sys.modules["fastcov.inference.fit"], "_MOST_EFFORT", 1)
+    monkeypatch.setattr("fastcov._samplers.run_length._MOST_EFFORT", 1)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(60, 60)) + strength * rng.normal(size=(60, 3)) @ rng.normal(size=(3, 60))
     assert not fc.fit(X, rng=0).problems
@@ -249,7 +248,7 @@ def test_a_custom_prior_can_be_sampled_and_pickled():
 def test_bits_depend_on_the_seed_alone(prior, monkeypatch):
     X = random_rows(9, 6)
     first = fc.fit(X, prior, rng=0, workers=1)
-    monkeypatch.setattr("fastcov.inference.chains._SECONDS_IN_BATCH", 1e-3)  # so that the chains pause
+    monkeypatch.setattr("fastcov._samplers.chains._SECONDS_IN_BATCH", 1e-3)  # so that the chains pause
     assert_array_equal(fc.fit(X, prior, rng=0, workers=2).draws, first.draws)
 
 
@@ -298,7 +297,7 @@ def test_an_improper_posterior_is_refused():
 
 
 def test_fit_raises_if_the_chains_do_not_mix(monkeypatch):
-    monkeypatch.setattr(sys.modules["fastcov.inference.fit"], "_MOST_EFFORT", 2)
+    monkeypatch.setattr("fastcov._samplers.run_length._MOST_EFFORT", 2)
     rough = fc.CustomPrior(lambda x: 30 * np.sin(1e4 * x).sum((1, 2)), vectorized=True)
     with pytest.raises(RuntimeError, match="did not mix"):
         fc.fit(random_rows(30, 3), rough, rng=0)

@@ -9,7 +9,7 @@ import numpy as np
 from numba.core import event
 
 import fastcov as fc
-from fastcov._kernels.importance import importance_kernel
+from fastcov._kernels.weights.importance import importance_kernel
 
 X = np.random.default_rng(0).normal(size=(9000, 2))
 
@@ -36,7 +36,7 @@ if sys.argv[1] == "assembly":
 else:
     with event.install_recorder("numba:compile") as compilations:
         use()
-    dispatchers = (x for x in gc.get_objects() if isinstance(x, numba.core.dispatcher.Dispatcher))
+    dispatchers = (x for x in gc.get_objects() if issubclass(type(x), numba.core.dispatcher.Dispatcher))
     kernels = {x.py_func.__qualname__: len(x.signatures) for x in dispatchers if x.stats.cache_path}
     compiled = {str(record.data["dispatcher"]) for _, record in compilations.buffer}
     print(json.dumps({"compiled": sorted(compiled), "signatures": kernels}))

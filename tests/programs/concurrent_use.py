@@ -11,7 +11,7 @@ import numba
 import numpy as np
 
 import fastcov as fc
-from fastcov._kernels.blocks import prange_driver
+from fastcov._kernels.base.blocks import prange_driver
 
 PRIOR = fc.InverseWishart(5, [[4, 1.5], [1.5, 2]])
 ROWS = np.random.default_rng(0).normal(size=(40, 2))

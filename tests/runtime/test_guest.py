@@ -15,7 +15,7 @@ import pytest
 from helpers import P, random_rows
 
 import fastcov as fc
-from fastcov._kernels.blocks import BlockKernel
+from fastcov._kernels.base.blocks import BlockKernel
 from fastcov._runtime.threads import run_blocks, thread_count
 
 PROGRAM = Path(__file__).parents[1] / "programs" / "guest.py"

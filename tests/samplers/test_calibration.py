@@ -8,15 +8,13 @@ from helpers import (
     assert_within_error,
     compiled_lkj,
     derived,
+    new_chains,
     random_scale,
     run_chains,
 )
 from scipy import stats
 
 import fastcov as fc
-from fastcov.inference.chains import ChainRun
-from fastcov.inference.likelihood import likelihood_of
-from fastcov.inference.models import model_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastcov.UnreliableRunWarning")
 both_sizes = pytest.mark.parametrize("d", [2, 6])
@@ -105,7 +103,7 @@ def factor_shrinkage_draws(d, n, size, rng):
 @pytest.mark.parametrize("n", [4, 30])
 def test_the_default_prior(d, n, monkeypatch):
     """Without its cut-off the prior is flat in log s, and ranks are then uniform at any fixed s."""
-    monkeypatch.setattr("fastcov.inference.shrinkage._CUT_POWER", 0.0)
+    monkeypatch.setattr("fastcov._models.factor_shrinkage._CUT_POWER", 0.0)
     rng = np.random.default_rng(d)
     truths = factor_shrinkage_draws(d, n, 600, rng)
     data = simulate(truths, n, rng)
@@ -122,11 +120,11 @@ def test_a_few_rows_leave_room_for_a_strong_correlation(n, rho):
 
 def test_rotations_of_the_loadings_keep_their_prior_and_their_product(monkeypatch):
     """With trajectories that go nowhere, only the rotations act."""
-    monkeypatch.setattr("fastcov.inference.chains._FIRST_STEP_SIZE", 1e-100)
+    monkeypatch.setattr("fastcov._samplers.chains._FIRST_STEP_SIZE", 1e-100)
     d, rank, rng, prior = 4, 3, np.random.default_rng(0), fc.FactorShrinkage()
-    likelihood = likelihood_of(rng.normal(size=(9, d)), False, prior)
-    model = model_of(likelihood, prior, 8000, rng)
-    log_s, log_taus, y = np.split(model.starts[:, 1:], [d, d + rank], axis=1)
+    chains = new_chains(rng.normal(size=(9, d)), prior, rng, 8000)
+    positions = chains.states.positions.mT.reshape(8000, -1)
+    log_s, log_taus, y = np.split(positions[:, 1:], [d, d + rank], axis=1)
     centres, stretches = log_tau_centres(d, 9), np.exp(log_s * 8 / 18)[:, None]
     log_taus[...] = rng.normal(centres, size=log_taus.shape)
     y[...] = (rng.normal(size=(len(y), rank, d)) * stretches).reshape(y.shape)
@@ -138,9 +136,9 @@ def test_rotations_of_the_loadings_keep_their_prior_and_their_product(monkeypatc
         return (z() * np.exp(2 * log_taus)[..., None]).mT @ z()
 
     z_before, product_before = z(), product()
-    chains = ChainRun(likelihood, prior, model, 40, rng, None)
-    chains.restart(0, 1)
-    model.starts[...] = chains.positions
+    chains.states.positions[...] = positions.reshape(1000, 8, -1).mT
+    chains.restart(40, 0, 1)
+    positions[...] = chains.states.positions.mT.reshape(8000, -1)
     assert np.abs(z() - z_before).mean() > 0.3
     np.testing.assert_allclose(product(), product_before, atol=1e-9)
     assert_distributed(log_taus - centres, stats.norm())

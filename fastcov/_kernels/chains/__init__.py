@@ -1,10 +1,12 @@
-"""Markov chains for general priors and incomplete data, eight at a time in the lanes of a vector.
+"""Markov chains, eight at a time in the lanes of a vector, and their diagnostics.
 
-`driver` runs them. Each model module gives it these steps:
+`driver` runs any *step*: a module with these members.
 
-- `move` updates the position, given the scatters.
-- `factor` leaves the upper Cholesky factor of a covariance draw in `work[0]`, and its inverse in `work[2]`.
-- `inverse_wishart_part` gives the df, and in `work[1]` the scale, of an inverse-Wishart kernel that varies
-  with the covariances as the prior does while the variances are held.
-- `adopt` takes the factor in `work[0]`, moved under that kernel, as the state.
+- `Parameters` names the arrays that Python passes, each with a row for each data set.
+- `new_model(arena, parameters, item, chains)` gives one data set's parameters and scratch, by name.
+- `move(state, chains, model, leapfrog_steps, is_stale)` updates the position, given the scatters.
+- `draw(state, chains, model)` fills `chains.factor` and `chains.inverse_factor`.
+- `inverse_wishart_part(chains, model)` gives the df, and in `chains.prior_scale` the scale, of an
+  inverse-Wishart kernel that varies with the covariances as the prior does while the variances are held.
+- `adopt(state, chains, model)` takes `chains.factor`, moved under that kernel, as the state.
 """

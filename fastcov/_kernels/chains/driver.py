@@ -1,4 +1,4 @@
-"""The loop that every model shares: move, tune, draw, impute, store."""
+"""The loop that every step shares: move, tune, draw, impute, store."""
 
 import functools
 from types import ModuleType
@@ -6,23 +6,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..bartlett import new_noise
-from ..bits import Key, State, start_block
-from ..blocks import BlockKernel
-from ..compilation import as_written, bind, glue, inline, subroutine
-from ..memory import Arena, Grid, copy, grid_of, new_arena, part, release, seen_as, zeros
-from ..simd import LANES, zero_lanes
-from ..transfer import entry_places, load, store, store_matrices
-from ..triangular import gram, rectangle, solve, square
-from .hamiltonian import TRAJECTORY_ROWS, tune
-from .imputation import Gaps, draw_mean, impute, new_imputer
+from ..base.blocks import BlockKernel
+from ..base.compilation import as_written, bind, glue, inline, subroutine
+from ..base.memory import Arena, Grid, copy, grid_of, new_arena, part, release, seen_as, zeros
+from ..base.simd import LANES, zero_lanes
+from ..linalg.transfer import entry_places, store, store_matrices
+from ..linalg.triangular import gram, solve, square
+from ..random.bartlett import new_noise
+from ..random.bits import Key, State, start_block
+from .hamiltonian import tune
+from .imputation import MissingCells, draw_mean, impute, new_imputer
 from .rare_pairs import RarePairs, move_pairs, new_pair_mover
-from .workspace import Chains, level_count, of_level
+from .workspace import Chains, Hamiltonian, level_count, of_level, row_of
 
 # Bound for each kernel by `chain_kernel`.
-_model: Any = None
-_new_filler: Any = None
-_fill: Any = None
+_step: Any = None
+_new_augmenter: Any = None
+_augment: Any = None
 
 
 class Schedule(NamedTuple):
@@ -38,160 +38,155 @@ class Schedule(NamedTuple):
     sweeps: int  # of data augmentation, for each move
 
 
-class Tables(NamedTuple):
-    """The first four have a row for each data set."""
-
-    counts: np.ndarray
-    numbers: np.ndarray
-    constants: np.ndarray
-    units: np.ndarray
+class Problem(NamedTuple):
+    counts: np.ndarray  # (data set, d)
+    units: np.ndarray  # (data set, d)
     bounds: np.ndarray
-    rank: int
     callback: int
+    parameters: Any  # the step's
+    missing: tuple[MissingCells, RarePairs] | tuple[()]
 
 
 class States(NamedTuple):
     """Each has a row for each block, with the lanes last."""
 
     positions: np.ndarray
-    curvatures: np.ndarray
+    log_step_sizes: np.ndarray
+    masses: np.ndarray
     scatters: np.ndarray  # (level, d, d)
     centres: np.ndarray  # (level, d)
     faults: np.ndarray
 
 
-class Draws(NamedTuple):
+class Outputs(NamedTuple):
     covariances: np.ndarray  # (chain, draw, d, d)
     pivots: np.ndarray  # (chain, draw, d): the diagonals of their Cholesky factors
-    means: np.ndarray  # (chain, draw, 2, d), if there are gaps: as `Imputer.mean`
+    means: np.ndarray  # (chain, draw, 2, d), if cells are missing: as `Imputer.mean`
 
 
 @functools.cache
-def chain_kernel(model: ModuleType, has_gaps: bool) -> BlockKernel:
-    if not has_gaps:
-        return BlockKernel(_run_chains, _model=model, _new_filler=_no_filler, _fill=_fill_nothing)
-    fill = glue(bind(_fill_gaps, _model=model))
-    return BlockKernel(_run_chains, _model=model, _new_filler=_filler_of_gaps, _fill=fill)
+def chain_kernel(step: ModuleType, is_incomplete: bool) -> BlockKernel:
+    if not is_incomplete:
+        return BlockKernel(_run_chains, _step=step, _new_augmenter=_no_augmenter, _augment=_augment_nothing)
+    augment = glue(bind(_augment_rows, _step=step))
+    return BlockKernel(_run_chains, _step=step, _new_augmenter=_augmenter, _augment=augment)
 
 
 @inline
-def _no_filler(arena: Arena, gaps: tuple[()], d: int) -> tuple[Grid]:
-    return (zeros(arena, 0, 0, zero_lanes(LANES)),)
+def _no_augmenter(arena: Arena, missing: tuple[()], d: int) -> tuple[Grid, tuple[()]]:
+    return zeros(arena, 0, 0, zero_lanes(LANES)), ()
 
 
 @inline
-def _fill_nothing(state: State, chains: Chains, filler: tuple[Grid], centres: Grid) -> State:
+def _augment_nothing(state: State, chains: Chains, model: Any, augmenter: Any, centres: Grid) -> State:
     return state
 
 
 @glue
-def _filler_of_gaps(arena: Arena, gaps: tuple[Gaps, RarePairs], d: int) -> tuple[Any, ...]:
-    imputer = new_imputer(arena, gaps[0], d)
-    return imputer.mean, imputer, new_pair_mover(arena, gaps[1], d)
+def _augmenter(arena: Arena, missing: tuple[MissingCells, RarePairs], d: int) -> tuple[Grid, Any]:
+    imputer = new_imputer(arena, missing[0], d)
+    return imputer.mean, (imputer, new_pair_mover(arena, missing[1], d))
 
 
-def _fill_gaps(state: State, chains: Chains, filler: tuple[Any, ...], centres: Grid) -> State:
-    mean, imputer, mover = filler
+def _augment_rows(state: State, chains: Chains, model: Any, augmenter: Any, centres: Grid) -> State:
+    imputer, mover = augmenter
     state = draw_mean(state, chains, imputer, centres)
     if mover.pairs.rows:
-        state = move_pairs(state, chains, mover, _row(mean, 1), _model.inverse_wishart_part(chains))
-        state = _model.adopt(state, chains)
-        solve(chains.work[0], chains.identity, chains.d, chains.work[2])
+        df = _step.inverse_wishart_part(chains, model)
+        state = _step.adopt(move_pairs(state, chains, mover, row_of(imputer.mean, 1), df), chains, model)
+        solve(chains.factor, chains.identity, chains.d, chains.inverse_factor)
     return impute(state, chains, imputer, centres)
 
 
 def _run_chains(
-    first: int, last: int, key: Key, schedule: Schedule, tables: Tables, states: States, gaps: Any, out: Draws
+    first: int, last: int, key: Key, schedule: Schedule, problem: Problem, states: States, out: Outputs
 ) -> None:
     """A block is eight chains, and blocks are dealt in order to the data sets."""
     as_written()
-    arena, zero = new_arena(), zero_lanes(LANES)
     total, kept, d, _ = out.covariances.shape
-    scratch = _new_chains(arena, d, states.positions.shape[1], grid_of(tables.bounds), *tables[-2:])
-    filler, covariance = _new_filler(arena, gaps, d), square(arena, d, zero)
-    places = entry_places(arena, covariance, d, True)
+    is_incomplete = len(problem.missing) > 0
     for block in range(first, last):
-        item, chain = block * LANES * len(tables.counts) // total, block * LANES
-        chains = Chains(
-            _row(grid_of(tables.counts), item),
-            _row(grid_of(tables.numbers), item),
-            _row(seen_as(grid_of(states.positions), zero), block),
-            _row(seen_as(grid_of(states.curvatures), zero), block),
-            _row(grid_of(states.faults), block),
-            *scratch,
+        arena, zero = new_arena(), zero_lanes(LANES)
+        item, chain = block * LANES * len(problem.counts) // total, block * LANES
+        counts, units = row_of(grid_of(problem.counts), item), row_of(grid_of(problem.units), item)
+        chains = new_chains(arena, grid_of(problem.bounds), counts, problem.callback, states, block)
+        model = _step.new_model(arena, problem.parameters, item, chains)
+        mean, augmenter = _new_augmenter(arena, problem.missing, d)
+        levels, covariance, pivots = level_count(chains), chains.covariance, zeros(arena, 1, d, zero)
+        centres, places = (
+            part(_of_block(states.centres, block), 0, levels, d),
+            entry_places(arena, covariance, d, True),
         )
-        levels, units = level_count(chains), _row(grid_of(tables.units), item)
-        saved = _row(seen_as(grid_of(states.scatters), zero), block)
-        centres = part(seen_as(grid_of(states.centres), zero), block * levels * d, levels, d)
-        for k in range(4):
-            constant = part(grid_of(tables.constants), (4 * item + k) * d * d, 1, d * d)
-            load(constant, 0, 1, d, chains.constants[k])
-        for i in range(levels * d):
-            copy(saved, i * d, d, of_level(chains, chains.scatters, i // d), i % d * covariance.columns)
         for iteration in range(schedule.start, schedule.stop):
-            state = start_block(key, block << 36 | iteration)
-            is_stale = len(gaps) > 0 or iteration == schedule.start
-            state, accepted = _model.move(state, chains, schedule.leapfrog_steps, is_stale)
+            state, is_stale = (
+                start_block(key, block << 36 | iteration),
+                is_incomplete or iteration == schedule.start,
+            )
+            state, accepted = _step.move(state, chains, model, schedule.leapfrog_steps, is_stale)
             if iteration < schedule.warmup:
-                tune(chains, accepted - schedule.acceptance, iteration, schedule.warmup)
+                tune(chains.hamiltonian, accepted - schedule.acceptance, iteration, schedule.warmup)
             draw, phase = divmod(iteration - schedule.warmup, schedule.thin)
             keep, draw = draw >= 0 and phase == schedule.thin - 1, draw + schedule.first_draw
-            for sweep in range(schedule.sweeps if keep or len(gaps) else 0):
-                state = _model.factor(state, chains)
+            for sweep in range(schedule.sweeps if keep or is_incomplete else 0):
+                state = _step.draw(state, chains, model)
                 if keep and sweep == schedule.sweeps - 1:
-                    gram(chains.work[0], d, covariance)
-                    diagonal = part(chains.vectors, 0, 1, d)
+                    gram(chains.factor, d, covariance)
                     for i in range(d):
-                        diagonal[i] = chains.work[0][i, i]
+                        pivots[i] = chains.factor[i, i]
                         for j in range(i, d):
                             covariance[i, j] *= units[i] * units[j]
                     matrices = part(grid_of(out.covariances), draw * d * d, total, kept * d * d)
                     store_matrices(covariance, d, True, places, matrices, chain)
-                    store(diagonal, part(grid_of(out.pivots), draw * d, total, kept * d), chain, 1)
-                state = _fill(state, chains, filler, centres)
-            if keep and len(gaps):
-                store(filler[0], part(grid_of(out.means), draw * 2 * d, total, kept * 2 * d), chain, 1)
+                    store(pivots, part(grid_of(out.pivots), draw * d, total, kept * d), chain, 1)
+                state = _augment(state, chains, model, augmenter, centres)
+            if keep and is_incomplete:
+                store(mean, part(grid_of(out.means), draw * 2 * d, total, kept * 2 * d), chain, 1)
         for i in range(levels * d):
-            copy(of_level(chains, chains.scatters, i // d), i % d * covariance.columns, d, saved, i * d)
-    release(arena)
+            scatter = of_level(chains, chains.scatters, i // d)
+            copy(scatter, i % d * scatter.columns, d, _of_block(states.scatters, block), i * d)
+        release(arena)
 
 
 @inline
-def _row(grid: Grid, index: int) -> Grid:
-    return part(grid, index * grid.columns, 1, grid.columns)
+def _of_block(states: np.ndarray, block: int) -> Grid:
+    return row_of(seen_as(grid_of(states), zero_lanes(LANES)), block)
 
 
 @subroutine
-def _new_chains(arena: Arena, d: int, size: int, bounds: Grid, rank: int, callback: int) -> tuple[Any, ...]:
-    """The fields of `Chains` that every block can share."""
+def new_chains(arena: Arena, bounds: Grid, counts: Grid, callback: int, states: States, block: int) -> Chains:
     as_written()
-    zero = zero_lanes(LANES)
+    d, zero, position = counts.size, zero_lanes(LANES), _of_block(states.positions, block)
     identity = square(arena, d, zero)
 
-    def new() -> Grid:
+    def matrix() -> Grid:
         return square(arena, d, zero)
 
-    def stack() -> Grid:
-        return zeros(arena, bounds.size - 1, identity.size, zero)
+    def vector() -> Grid:
+        return zeros(arena, 1, position.size, zero)
 
-    def tall() -> Grid:
-        return rectangle(arena, d, rank, zero)
-
-    return (
+    log_step_size, mass = _of_block(states.log_step_sizes, block), _of_block(states.masses, block)
+    chains = Chains(
         d,
         bounds,
+        counts,
+        position,
+        Hamiltonian(
+            log_step_size, mass, zeros(arena, 1, 1, zero), vector(), vector(), vector(), vector(), vector()
+        ),
         callback,
-        (new(), new(), new(), new()),
-        stack(),
-        stack(),
-        zeros(arena, 1, size + 1, zero),
-        zeros(arena, TRAJECTORY_ROWS, size, zero),
+        row_of(grid_of(states.faults), block),
+        zeros(arena, bounds.size - 1, identity.size, zero),
         identity,
-        (new(), new(), new(), new(), new()),
-        (new(), new()),
-        (tall(), tall(), tall()),
-        rectangle(arena, rank, d, zero),
-        zeros(arena, 2, d + 1, zero),
+        matrix(),
+        matrix(),
+        matrix(),
+        matrix(),
+        matrix(),
+        matrix(),
+        matrix(),
         new_noise(arena, 1, d, 2 * d, False, zero),
-        zeros(arena, LANES, d * d, 0.0),
     )
+    for i in range(level_count(chains) * d):
+        scatter = of_level(chains, chains.scatters, i // d)
+        copy(_of_block(states.scatters, block), i * d, d, scatter, i % d * scatter.columns)
+    return chains

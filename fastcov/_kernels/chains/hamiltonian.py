@@ -1,7 +1,7 @@
 """Hamiltonian Monte Carlo with a fixed number of leapfrog steps, tuned lane by lane.
 
 Each coordinate is scaled by its root mean squared gradient, which is one over its conditional standard
-deviation. The force may be an approximation: the chain is exact as long as the log density is.
+deviation. The gradient may be an approximation: the chain is exact as long as the log density is.
 """
 
 from collections.abc import Callable
@@ -9,20 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from ..bits import State, next_uniform
-from ..compilation import as_written, bind, glue, subroutine
-from ..elementary import exp
-from ..memory import part
-from ..simd import LANES, Real, at_least, at_most, fma, lane_sum, sqrt, where, zero_lanes
-from ..ziggurat import fill_normal
-from .workspace import Chains
+from ..base.compilation import as_written, bind, glue, subroutine
+from ..base.elementary import exp
+from ..base.simd import LANES, Real, at_least, at_most, fma, lane_sum, sqrt, where, zero_lanes
+from ..random.bits import State, next_uniform
+from ..random.ziggurat import fill_normal
+from .workspace import Chains, Hamiltonian
 
-TRAJECTORY_ROWS = 4
-_FLATTEST = 0.2  # the least curvature that is believed
-# The share of the other lanes in a lane's curvature, which keeps a stuck lane from misjudging it.
+_LEAST_MASS = 0.2
+# The share of the other lanes in a lane's mass, which keeps a stuck lane from misjudging it.
 _POOLED = 0.05
 
-# log_density(chains, position, gradient, wants_value) fills the gradient and, if asked, returns the value.
+# log_density(chains, model, position, gradient, wants_value) fills the gradient, and may return the value.
 _log_density: Any = None
 
 
@@ -30,55 +28,53 @@ def mover(log_density: Callable[..., Any]) -> Callable[..., Any]:
     return glue(bind(_move, _log_density=log_density))
 
 
-def _move(state: State, chains: Chains, steps: int, is_stale: bool) -> tuple[State, Real]:
+def _move(state: State, chains: Chains, model: Any, steps: int, is_stale: bool) -> tuple[State, Real]:
     """One transition, and its acceptance probability. `is_stale` if the stored gradient is."""
-    size, position, gradient = chains.position.size, chains.position, chains.gradient
-    width = chains.trajectory.columns
-    momentum, strides = part(chains.trajectory, 0, 1, width), part(chains.trajectory, width, 1, size)
-    trial, force = part(chains.trajectory, 2 * width, 1, size), part(chains.trajectory, 3 * width, 1, size)
+    size, position = chains.position.size, chains.position
+    log_step_size, mass, log_density, gradient, momentum, strides, trial, trial_gradient = chains.hamiltonian
     if is_stale:
-        gradient[size] = _log_density(chains, position, gradient, np.bool_(True))
+        log_density[0] = _log_density(chains, model, position, gradient, np.bool_(True))
     state = fill_normal(state, momentum)
     state, jitter = next_uniform(state)
     # The short steps get a chain out of narrow places, and the spread prevents periodic orbits.
-    step, kinetic = exp(chains.curvature[size]) * (1.2 - jitter * jitter), zero_lanes(LANES)
+    step, kinetic = exp(log_step_size[0]) * (1.2 - jitter * jitter), zero_lanes(LANES)
     for i in range(size):
-        strides[i] = step / sqrt(at_least(chains.curvature[i], _FLATTEST))
+        strides[i] = step / sqrt(at_least(mass[i], _LEAST_MASS))
         kinetic = fma(momentum[i], momentum[i], kinetic)
         momentum[i] = fma(0.5 * strides[i], gradient[i], momentum[i])
         trial[i] = fma(strides[i], momentum[i], position[i])
     for _ in range(steps - 1):
-        _log_density(chains, trial, force, np.bool_(False))
+        _log_density(chains, model, trial, trial_gradient, np.bool_(False))
         for i in range(size):
-            momentum[i] = fma(strides[i], force[i], momentum[i])
+            momentum[i] = fma(strides[i], trial_gradient[i], momentum[i])
             trial[i] = fma(strides[i], momentum[i], trial[i])
-    value = _log_density(chains, trial, force, np.bool_(True))
+    value = _log_density(chains, model, trial, trial_gradient, np.bool_(True))
     for i in range(size):
-        final = fma(0.5 * strides[i], force[i], momentum[i])
+        final = fma(0.5 * strides[i], trial_gradient[i], momentum[i])
         kinetic = fma(-final, final, kinetic)
-    gain = (value - gradient[size]) + 0.5 * kinetic
+    gain = (value - log_density[0]) + 0.5 * kinetic
     acceptance = where((gain > -np.inf) & (value < np.inf), exp(at_most(gain, 0.0)), 0.0)  # 0 if it diverged
     state, uniform = next_uniform(state)
     is_accepted = uniform <= acceptance
     for i in range(size):
         position[i] = where(is_accepted, trial[i], position[i])
-        gradient[i] = where(is_accepted, force[i], gradient[i])
-    gradient[size] = where(is_accepted, value, gradient[size])
+        gradient[i] = where(is_accepted, trial_gradient[i], gradient[i])
+    log_density[0] = where(is_accepted, value, log_density[0])
     return state, acceptance
 
 
 @subroutine
-def tune(chains: Chains, surplus: Real, iteration: int, warmup: int) -> None:
+def tune(hamiltonian: Hamiltonian, surplus: Real, iteration: int, warmup: int) -> None:
     """One warm-up update, given by how much the acceptance probability was above its target."""
     as_written()
-    size, curvature, progress = chains.position.size, chains.curvature, iteration / warmup
+    mass, gradient, progress = hamiltonian.mass, hamiltonian.gradient, iteration / warmup
     # The first gradients are far too steep, so they are forgotten fast. The last steps tune only the size.
     if progress < 0.4:
         rate, gain = 0.15 if iteration else 1.0, 0.6
     else:
         rate, gain = min(0.04, 6 / warmup) if progress < 0.85 else 0.0, min(0.15, 20 / warmup)
-    for i in range(size):
-        square = chains.gradient[i] * chains.gradient[i]
+    for i in range(mass.size):
+        square = gradient[i] * gradient[i]
         square = fma(_POOLED if iteration else 0.5, lane_sum(square) / LANES - square, square)
-        curvature[i] = fma(rate, square - curvature[i], curvature[i])
-    curvature[size] = at_most(fma(gain, surplus, curvature[size]), 0.0)
+        mass[i] = fma(rate, square - mass[i], mass[i])
+    hamiltonian.log_step_size[0] = at_most(fma(gain, surplus, hamiltonian.log_step_size[0]), 0.0)

@@ -11,21 +11,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..bartlett import Noise, draw_round, new_noise
-from ..bits import State
-from ..compilation import as_written, inline, subroutine
-from ..memory import Arena, Grid, grid_of, part, zeros
-from ..simd import LANES, fma, sqrt, zero_lanes
-from ..triangular import UPPER, product, square
-from ..variates import set_chi_df
-from ..ziggurat import fill_normal
+from ..base.compilation import as_written, inline, subroutine
+from ..base.memory import Arena, Grid, grid_of, part, zeros
+from ..base.simd import LANES, fma, sqrt, zero_lanes
+from ..linalg.triangular import UPPER, product, square
+from ..random.bartlett import Noise, draw_round, new_noise
+from ..random.bits import State
+from ..random.variates import set_chi_df
+from ..random.ziggurat import fill_normal
 from .workspace import Chains, level_count, of_level
 
-# The places in a row of `Gaps.patterns`.
+# The places in a row of `MissingCells.patterns`.
 LEVEL, STOP, REPLACED, GAP_COUNT, FIRST_GAP = range(5)
 
 
-class Gaps(NamedTuple):
+class MissingCells(NamedTuple):
     rows: np.ndarray  # (pseudo-row, d + 1), with 0 in each gap
     patterns: np.ndarray  # those with cells to fill, by falling level
     products: np.ndarray  # (level, d + 1, d + 1) of [y, 1], with 0 in each gap
@@ -40,36 +40,42 @@ class Imputer(NamedTuple):
     weights: Grid
     noise: Noise
     mean: Grid  # its expectation given the covariance, and then a draw
-    squares: tuple[Grid, Grid, Grid]
-    vectors: Grid
+    precision: Grid  # the rest is scratch
+    cross: Grid  # half of what the drawn cells add to the products
+    lower: Grid
+    intercepts: Grid
+    cells: Grid
     normals: Grid
 
 
 @subroutine
-def new_imputer(arena: Arena, gaps: Gaps, d: int) -> Imputer:
+def new_imputer(arena: Arena, missing: MissingCells, d: int) -> Imputer:
     as_written()
     zero = zero_lanes(LANES)
-    noise = new_noise(arena, 1, 1, gaps.dfs.size, False, zero)
-    for place in range(gaps.dfs.size):
-        set_chi_df(noise.table, place, zero + gaps.dfs[place])
+    noise = new_noise(arena, 1, 1, missing.dfs.size, False, zero)
+    for place in range(missing.dfs.size):
+        set_chi_df(noise.table, place, zero + missing.dfs[place])
     return Imputer(
-        grid_of(gaps.rows),
-        grid_of(gaps.patterns),
-        grid_of(gaps.products),
-        grid_of(gaps.weights),
+        grid_of(missing.rows),
+        grid_of(missing.patterns),
+        grid_of(missing.products),
+        grid_of(missing.weights),
         noise,
         zeros(arena, 2, d, zero),
-        (square(arena, d + 1, zero), square(arena, d + 1, zero), square(arena, d + 1, zero)),
+        square(arena, d + 1, zero),
+        square(arena, d + 1, zero),
+        square(arena, d + 1, zero),
         zeros(arena, 2, d, zero),
+        zeros(arena, 1, d, zero),
         zeros(arena, d + 1, d, zero),
     )
 
 
 @subroutine
 def draw_mean(state: State, chains: Chains, imputer: Imputer, centres: Grid) -> State:
-    """Given what `factor` left, and each level's centre. The regressions' intercepts are independent."""
+    """Given a step's `draw`, and each level's centre. The regressions' intercepts are independent."""
     as_written()
-    d, factor, inverse, intercepts = chains.d, chains.work[0], chains.work[2], imputer.vectors
+    d, factor, inverse, intercepts = chains.d, chains.factor, chains.inverse_factor, imputer.intercepts
     state = fill_normal(state, part(imputer.normals, 0, 1, d))
     for level in range(level_count(chains)):
         for k in range(chains.bounds[level], chains.bounds[level + 1]):
@@ -89,9 +95,9 @@ def draw_mean(state: State, chains: Chains, imputer: Imputer, centres: Grid) -> 
 
 @subroutine
 def impute(state: State, chains: Chains, imputer: Imputer, centres: Grid) -> State:
-    """Given the mean and the inverse factor in work[2], renew each level's scatter and centre."""
+    """Given the mean and the inverse factor, renew each level's scatter and centre."""
     as_written()
-    d, cross, patterns = chains.d, imputer.squares[1], imputer.patterns
+    d, cross, patterns = chains.d, imputer.cross, imputer.patterns
     for i in range(d):
         for j in range(d + 1):
             cross[i, j] = zero_lanes(LANES)
@@ -105,7 +111,7 @@ def impute(state: State, chains: Chains, imputer: Imputer, centres: Grid) -> Sta
         while pattern < patterns.rows and patterns[pattern, LEVEL] == level:
             stop, count = patterns[pattern, STOP], patterns[pattern, GAP_COUNT]
             missing = part(patterns, pattern * patterns.columns + FIRST_GAP, 1, count)
-            _factorise(imputer.squares[0], missing, imputer.squares[2])
+            _factorise(imputer.precision, missing, imputer.lower)
             rows = part(imputer.rows, first_row * (d + 1), stop - first_row, d + 1)
             chis = part(imputer.noise.chi, first_chi, 1, count if patterns[pattern, REPLACED] else 0)
             state = _fill_rows(state, imputer, missing, rows, chis, end)
@@ -127,7 +133,7 @@ def impute(state: State, chains: Chains, imputer: Imputer, centres: Grid) -> Sta
 @inline
 def _fill_precision(chains: Chains, imputer: Imputer, end: int) -> None:
     """P of the first columns, and in column d minus P times the mean, so that P [y, 1] is P (y - mean)."""
-    inverse, (precision, _, transposed) = chains.work[2], imputer.squares
+    inverse, precision, transposed = chains.inverse_factor, imputer.precision, imputer.lower
     for i in range(end):
         for j in range(end):
             transposed[j, i] = inverse[i, j]
@@ -158,8 +164,8 @@ def _fill_rows(state: State, imputer: Imputer, missing: Grid, rows: Grid, chis: 
     With `chis`, the rows of a Bartlett matrix follow, for those that were replaced.
     """
     as_written()
-    precision, cross, lower = imputer.squares
-    count, cells, d = missing.size, imputer.vectors, rows.columns - 1
+    precision, cross, lower = imputer.precision, imputer.cross, imputer.lower
+    count, cells, d = missing.size, imputer.cells, rows.columns - 1
     normals = part(imputer.normals, 0, rows.rows + chis.size, count)
     state = fill_normal(state, normals)
     for a in range(chis.size):

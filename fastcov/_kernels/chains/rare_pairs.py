@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..bits import State, next_uniform
-from ..compilation import as_written, inline, subroutine
-from ..elementary import exp, log
-from ..memory import Arena, Grid, grid_of, part, zeros
-from ..simd import LANES, Real, at_least, fma, lane_of, sqrt, where, zero_lanes
-from ..triangular import cholesky, gram, invert
+from ..base.compilation import as_written, inline, subroutine
+from ..base.elementary import exp, log
+from ..base.memory import Arena, Grid, grid_of, part, zeros
+from ..base.simd import LANES, Real, at_least, fma, lane_of, sqrt, where, zero_lanes
+from ..linalg.triangular import cholesky, gram, invert
+from ..random.bits import State, next_uniform
 from .workspace import Chains
 
 # The places in a row of `RarePairs.terms`, of `pairs` and of `links`.
@@ -37,6 +37,16 @@ class RarePairs(NamedTuple):
     links: np.ndarray  # a term that has both columns of a pair, and their places in it
 
 
+class Coefficients(NamedTuple):
+    """Of a step in one term, with W = P S P."""
+
+    p_jj: Real
+    p_kk: Real
+    p_jk: Real
+    w_jk: Real
+    w_crossed: Real  # P_kk W_jj + P_jj W_kk
+
+
 class PairMover(NamedTuple):
     terms: Grid
     counts: Grid
@@ -46,7 +56,7 @@ class PairMover(NamedTuple):
     scatters: Grid  # about the mean, laid out like the products
     precisions: Grid
     coefficients: Grid  # for each link of one pair
-    vectors: Grid
+    old_columns: Grid  # j and k of a precision, while it is updated
 
 
 @subroutine
@@ -72,19 +82,19 @@ def _of_term(mover: PairMover, stack: Grid, term: int) -> Grid:
 
 @subroutine
 def move_pairs(state: State, chains: Chains, mover: PairMover, mean: Grid, df: Real) -> State:
-    """Move the factor in work[0], under the prior with this df and the scale in work[1].
+    """Move `chains.factor`, under the prior with this df and `chains.prior_scale`.
 
     The order of the pairs is reversed by chance, which makes the whole sweep reversible.
     """
     as_written()
-    d, covariance, count = chains.d, chains.work[4], mover.pairs.rows
-    gram(chains.work[0], d, covariance)
+    d, covariance, count = chains.d, chains.covariance, mover.pairs.rows
+    gram(chains.factor, d, covariance)
     for term in range(mover.terms.rows):
         _open_term(mover, term, covariance, mean)
     scatter = _of_term(mover, mover.scatters, 0)
     for i in range(d):
         for j in range(d):
-            scatter[i, j] += chains.work[1][min(i, j), max(i, j)]
+            scatter[i, j] += chains.prior_scale[min(i, j), max(i, j)]
     state, uniform = next_uniform(state)
     for turn in range(count):
         pair = turn if lane_of(uniform, 0) < 0.5 else count - 1 - turn
@@ -97,7 +107,7 @@ def move_pairs(state: State, chains: Chains, mover: PairMover, mean: Grid, df: R
             _update_precision(mover, links, link, step)
     for i in range(d, covariance.rows):  # the padding, which `gram` leaves at zero
         covariance[i, i] = chains.identity[i, i]
-    cholesky(covariance, d, chains.work[0])
+    cholesky(covariance, d, chains.factor)
     return state
 
 
@@ -118,7 +128,6 @@ def _open_term(mover: PairMover, term: int, covariance: Grid, mean: Grid) -> Non
 
 @inline
 def _fill_coefficients(mover: PairMover, links: Grid, link: int) -> None:
-    """P_jj, P_kk, P_jk and, with W = P S P, W_jk and P_kk W_jj + P_jj W_kk."""
     term, j, k = links[link, TERM], links[link, J], links[link, K]
     scatter, p = _of_term(mover, mover.scatters, term), _of_term(mover, mover.precisions, term)
     w_jj = w_jk = w_kk = zero_lanes(LANES)
@@ -132,10 +141,16 @@ def _fill_coefficients(mover: PairMover, links: Grid, link: int) -> None:
 
 
 @inline
-def _det_ratio(c: Grid, step: Real) -> tuple[Real, Real]:
+def _coefficients(mover: PairMover, link: int) -> Coefficients:
+    c = part(mover.coefficients, 5 * link, 1, 5)
+    return Coefficients(c[0], c[1], c[2], c[3], c[4])
+
+
+@inline
+def _det_ratio(c: Coefficients, step: Real) -> tuple[Real, Real]:
     """q, and 1 + t P_jk."""
-    lift = fma(step, c[2], 1.0)
-    return lift * lift - step * step * c[0] * c[1], lift
+    lift = fma(step, c.p_jk, 1.0)
+    return lift * lift - step * step * c.p_jj * c.p_kk, lift
 
 
 @subroutine
@@ -144,10 +159,10 @@ def _sample_step(
 ) -> tuple[State, Real]:
     """Two random steps in Fisher's z of the partial correlation, with a change of its sign between them."""
     as_written()
-    c, zero = mover.coefficients, zero_lanes(LANES)
-    root = sqrt(c[0] * c[1])
-    start, reach = -c[2] / root, root / (c[0] * c[1] - c[2] * c[2])
-    stride = _STRIDE / sqrt(at_least(prior_rows - (mover.vectors.columns - 1.0), 1.0) + overlap)
+    c, zero = _coefficients(mover, 0), zero_lanes(LANES)
+    root = sqrt(c.p_jj * c.p_kk)
+    start, reach = -c.p_jk / root, root / (c.p_jj * c.p_kk - c.p_jk * c.p_jk)
+    stride = _STRIDE / sqrt(at_least(prior_rows - (mover.old_columns.columns - 1.0), 1.0) + overlap)
     rho, value = start, log(1.0 - start * start)
     for attempt in range(3):
         state, uniform = next_uniform(state)
@@ -155,10 +170,10 @@ def _sample_step(
         trial = -rho if attempt == 1 else (odds - 1.0) / (odds + 1.0)
         step, new_value, is_inside = (trial - start) * reach, zero, trial * trial < 1.0
         for link in range(links.rows):
-            row = part(c, 5 * link, 1, 5)
-            q, lift = _det_ratio(row, step)
+            term = _coefficients(mover, link)
+            q, lift = _det_ratio(term, step)
             rows = mover.counts[links[link, TERM]] + (zero if link else prior_rows)
-            new_value += step * (lift * row[3] - 0.5 * step * row[4]) / q - 0.5 * rows * log(q)
+            new_value += step * (lift * term.w_jk - 0.5 * step * term.w_crossed) / q - 0.5 * rows * log(q)
             is_inside &= q > 0.0
         new_value += log(1.0 - trial * trial)
         state, uniform = next_uniform(state)
@@ -170,9 +185,9 @@ def _sample_step(
 @inline
 def _update_precision(mover: PairMover, links: Grid, link: int, step: Real) -> None:
     p, j, k = _of_term(mover, mover.precisions, links[link, TERM]), links[link, J], links[link, K]
-    c, old = part(mover.coefficients, 5 * link, 1, 5), mover.vectors
+    c, old = _coefficients(mover, link), mover.old_columns
     q, lift = _det_ratio(c, step)
-    across, of_j, of_k = -step * lift / q, step * step * c[1] / q, step * step * c[0] / q
+    across, of_j, of_k = -step * lift / q, step * step * c.p_kk / q, step * step * c.p_jj / q
     for a in range(p.rows):
         old[0, a], old[1, a] = p[j, a], p[k, a]
     for a in range(p.rows):

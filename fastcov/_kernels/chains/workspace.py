@@ -1,14 +1,30 @@
-"""What a group of eight chains works on, and the draw that most models end with."""
+"""What a group of eight chains works on, and the draw that most steps end with."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..bartlett import Noise, bartlett_matrix, draw_round
-from ..bits import State
-from ..compilation import as_written, inline, subroutine
-from ..memory import Grid, part
-from ..simd import Real
-from ..triangular import cholesky, solve
-from ..variates import set_chi_df
+import numpy as np
+
+from ..base.compilation import as_written, inline, subroutine
+from ..base.memory import Arena, Grid, grid_of, part
+from ..base.simd import LANES, Real, zero_lanes
+from ..linalg.transfer import load
+from ..linalg.triangular import cholesky, solve, square
+from ..random.bartlett import Noise, bartlett_matrix, draw_round
+from ..random.bits import State
+from ..random.variates import set_chi_df
+
+
+class Hamiltonian(NamedTuple):
+    """The tuning, what is known at the position, and a trajectory's scratch."""
+
+    log_step_size: Grid  # one element
+    mass: Grid  # the running mean of the squared gradient
+    log_density: Grid  # one element
+    gradient: Grid
+    momentum: Grid
+    strides: Grid
+    trial: Grid
+    trial_gradient: Grid
 
 
 class Chains(NamedTuple):
@@ -16,31 +32,28 @@ class Chains(NamedTuple):
 
     The columns form *levels*. Each level's regression on the columns before it has its own rows, and so its
     own scatter. Complete data have one level.
+
+    A diverging trajectory leaves NaN in the padding of what it computes. So a matrix that is filled entry
+    by entry, here or in a model, is never the output of `triangular`.
     """
 
-    counts: Grid  # the rows of each column's level
-    numbers: Grid  # the model's, as floats
-    position: Grid
-    curvature: Grid  # the running mean of the squared gradient, and in a last element the log step size
-    fault: Grid  # a matrix at which the user's prior failed
     d: int
     bounds: Grid  # level g is the columns from bounds[g] to bounds[g + 1]
-    callback: int  # the address of the user's prior
-    constants: tuple[Grid, Grid, Grid, Grid]  # the model's matrices
+    counts: Grid  # the rows of each column's level
+    position: Grid
+    hamiltonian: Hamiltonian
+    callback: int  # the address of a log prior
+    fault: Grid  # a matrix at which that failed
     scatters: Grid  # a stack, for `of_level`; both triangles, and zero beyond the level's end
-    whitened: Grid  # another such stack, for the model
-    gradient: Grid  # at the position, and in a last element the log density there
-    trajectory: Grid  # the rest is scratch
     identity: Grid
-    # A diverging trajectory leaves NaN in the padding of what it computes. So 1 and 3, which are filled
-    # entry by entry, are never the output of `triangular`, and 2 is never that of `cholesky`.
-    work: tuple[Grid, Grid, Grid, Grid, Grid]
-    full: tuple[Grid, Grid]
-    tall: tuple[Grid, Grid, Grid]  # (d, rank)
-    wide: Grid  # (rank, d)
-    vectors: Grid  # (2, d + 1)
+    factor: Grid  # the upper Cholesky factor of the latest draw
+    inverse_factor: Grid
+    prior_scale: Grid
+    covariance: Grid  # the rest is scratch
+    scale: Grid
+    root: Grid
+    bartlett: Grid
     noise: Noise
-    stack: Grid  # eight matrices, as floats
 
 
 @inline
@@ -53,27 +66,41 @@ def of_level(chains: Chains, stack: Grid, level: int) -> Grid:
     return part(stack, level * chains.identity.size, chains.identity.rows, chains.identity.columns)
 
 
+@inline
+def row_of(grid: Grid, index: int) -> Grid:
+    return part(grid, index * grid.columns, 1, grid.columns)
+
+
 @subroutine
-def inverse_wishart_factor(state: State, chains: Chains, df: Real) -> State:
-    """A posterior draw as `factor` leaves it, under the prior with this df and the scale in work[1].
+def matrix_of(arena: Arena, table: np.ndarray, item: int, d: int) -> Grid:
+    """One data set's matrix, in every lane."""
+    matrix = square(arena, d, zero_lanes(LANES))
+    load(row_of(grid_of(table), item), 0, 1, d, matrix)
+    return matrix
+
+
+@subroutine
+def draw_inverse_wishart(state: State, chains: Chains, df: Real) -> State:
+    """A step's `draw`, under the prior with this df and `chains.prior_scale`.
 
     Column k of the inverse factor is the regression of column k on those before it, so each level takes its
     columns from an inverse Wishart of its own.
     """
     as_written()
-    d, (factor, prior_scale, inverse, bartlett, root) = chains.d, chains.work
+    d, scale, factor, inverse = chains.d, chains.scale, chains.factor, chains.inverse_factor
     for k in range(d):
         set_chi_df(chains.noise.table, k, df + (chains.counts[k] - (d - 1 - k)))
     state = draw_round(state, chains.noise)
-    bartlett_matrix(chains.noise, 0, d, bartlett)
+    bartlett_matrix(chains.noise, 0, d, chains.bartlett)
     for level in range(level_count(chains) - 1, -1, -1):
         start, end = chains.bounds[level], chains.bounds[level + 1]
-        scatter, scale = of_level(chains, chains.scatters, level), chains.full[0]
+        scatter = of_level(chains, chains.scatters, level)
         for i in range(scale.rows):
             for j in range(scale.rows):  # what lies beyond the level is padding
-                scale[i, j] = prior_scale[i, j] + scatter[i, j] if max(i, j) < end else chains.identity[i, j]
-        cholesky(scale, end, root)
-        solve(root, bartlett, end, inverse if end == d else factor)
+                total = chains.prior_scale[i, j] + scatter[i, j]
+                scale[i, j] = total if max(i, j) < end else chains.identity[i, j]
+        cholesky(scale, end, chains.root)
+        solve(chains.root, chains.bartlett, end, inverse if end == d else factor)
         for i in range(end if end < d else 0):
             for k in range(max(i, start), end):
                 inverse[i, k] = factor[i, k]
@@ -82,6 +109,6 @@ def inverse_wishart_factor(state: State, chains: Chains, df: Real) -> State:
 
 
 @inline
-def keep_state(state: State, chains: Chains) -> State:
-    """The `adopt` of a model whose position does not hold the covariance."""
+def keep_state(state: State, chains: Chains, model: Any) -> State:
+    """The `adopt` of a step whose position does not hold the covariance."""
     return state

@@ -1,0 +1,209 @@
+"""Tables with missing cells, summarised in one pass and in memory that follows the number of patterns.
+
+Rows that lack the same cells matter only through the products of [y, 1]. A QR factorisation replaces them
+with a few *pseudo-rows* that have the same products, and in which the 1 has become any number.
+"""
+
+import functools
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+
+from .. import _checks as checks
+from .._linalg import standardise, upper_root
+from . import column_label
+from .moments import Moments
+from .scatter import Scatter, scatter_of
+
+_CELLS_IN_PILE = 2**18
+_ROUNDING = 1e-13  # what is left of a constant column, relative to its level
+
+
+class Patterns(NamedTuple):
+    """Pseudo-rows, in one run for each pattern. A pattern of more than d + 1 rows has one for each column
+    that it sees and one more; any other keeps its own rows."""
+
+    rows: np.ndarray  # (pseudo-row, d + 1), with 0 in each gap
+    stops: np.ndarray  # where each pattern ends in them
+    sizes: np.ndarray  # how many rows of data it has
+    seen: np.ndarray  # (pattern, d)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.stops, prepend=0)
+
+    def take(self, chosen: np.ndarray) -> "Patterns":
+        """The patterns with these indices, in their order."""
+        lengths = self.lengths[chosen]
+        stops = np.cumsum(lengths)
+        places = np.arange(lengths.sum()) + np.repeat(self.stops[chosen] - stops, lengths)
+        return Patterns(self.rows[places], stops, self.sizes[chosen], self.seen[chosen])
+
+
+class Incomplete:
+    """A table with gaps, whose `patterns` are measured from `origin` in `units`.
+
+    A row with no value says nothing about the model, so it counts in `n` and `n_missing` only.
+    """
+
+    batch_shape = ()
+
+    def __init__(
+        self, patterns: Patterns, level: np.ndarray, n: int, names: list[str] | None, is_mean_known: bool
+    ) -> None:
+        """The patterns come measured from `level`, and are changed in place."""
+        self.patterns, self.n, self.names, self.is_mean_known = patterns, n, names, is_mean_known
+        self.dim, self.counts = len(level), patterns.sizes @ patterns.seen
+        self.n_missing = int(n * self.dim - self.counts.sum())
+        if (is_empty := self.counts == 0).any():
+            raise ValueError(f"column {self.label(is_empty.argmax())} of the data has no values; drop it")
+        values, ones = patterns.rows[:, :-1], patterns.rows[:, -1]
+        if is_mean_known:
+            ones[:] = 0
+        with np.errstate(all="ignore"):
+            offset = ones @ values / self.counts
+            values -= self._seen_by_row() * offset * ones[:, None]
+            squares = np.einsum("ij,ij->j", values, values)
+        if not (is_in_range := (squares < np.inf) & ((squares > 1e-307) | ~values.any(0))).all():
+            raise ValueError(
+                f"the squares of column {self.label(is_in_range.argmin())} of data are outside the range of "
+                "float64; change its units"
+            )
+        self.origin, self.sds = level + offset, np.sqrt(squares / self.counts)
+        self.units = np.where(self.sds > 0, self.sds, 1.0)
+        values /= self.units
+
+    def label(self, column: int) -> str:
+        return column_label(self.names, int(column))
+
+    def _seen_by_row(self) -> np.ndarray:
+        return np.repeat(self.patterns.seen, self.patterns.lengths, 0)
+
+    @functools.cached_property
+    def overlaps(self) -> np.ndarray:
+        """How many rows have each pair of columns."""
+        seen = self.patterns.seen.astype(float)
+        return (seen.T * self.patterns.sizes) @ seen
+
+    def scatter(self, n: float, mean: np.ndarray, matrix: np.ndarray, columns: np.ndarray) -> Scatter:
+        """Of some columns, from moments in `units`."""
+        sds, names = self.sds[columns], self.names and [self.names[column] for column in columns]
+        moments = Moments(np.array(float(n)), self.origin[columns], mean * sds, matrix * np.outer(sds, sds))
+        return scatter_of(moments, self.is_mean_known, names)
+
+    def complete_on(self, columns: np.ndarray) -> Scatter:
+        """The scatter of some columns, over the rows that have them all."""
+        chosen = self.patterns.take(np.flatnonzero(self.patterns.seen[:, columns].all(1)))
+        n, values, ones = chosen.sizes.sum(), chosen.rows[:, columns], chosen.rows[:, -1]
+        mean = ones @ values / max(n, 1)
+        values -= ones[:, None] * mean
+        values *= np.linalg.norm(values, axis=0) > _ROUNDING * np.sqrt(n) * (np.abs(mean) + 1)
+        return self.scatter(n, mean, values.T @ values, columns)
+
+    def pair_correlations(self) -> np.ndarray:
+        """Each from the rows that have both columns; NaN if one of the two is constant there."""
+        seen, values = self._seen_by_row().astype(float), self.patterns.rows[:, :-1]
+        sums, squares = (values.T * self.patterns.rows[:, -1]) @ seen, values.T**2 @ seen
+        means = sums / self.overlaps.clip(1)
+        spreads = squares - means * sums
+        spreads[spreads <= _ROUNDING * (squares + _ROUNDING * self.overlaps)] = np.nan
+        return (values.T @ values - means * sums.T) / np.sqrt(spreads * spreads.T)
+
+
+def summarise_blocks(
+    blocks: Iterable[np.ndarray], names: list[str] | None, assume_centered: bool
+) -> Scatter | Incomplete:
+    """From one or more float64 arrays (rows, d), with NaN in each missing cell and no infinity."""
+    checks.flag(assume_centered, "assume_centered")
+    complete: Any = 0
+    pile, n = None, 0
+    for block in blocks:
+        n += len(block)
+        if (is_missing := np.isnan(block)).any():
+            pile = pile or _Pile(block.shape[1], assume_centered)
+            is_gappy = _keys(is_missing).any(0)
+            pile.add(block.compress(is_gappy, 0))
+            block = block.compress(~is_gappy, 0)
+        complete += Scatter.from_data(block, assume_centered=assume_centered, names=names)
+    if pile is None:
+        return complete
+    if complete.n:
+        pile.add_complete(complete)
+    return Incomplete(pile.patterns(), np.nan_to_num(pile.level), n, names, bool(assume_centered))
+
+
+def _keys(is_missing: np.ndarray) -> np.ndarray:
+    """The patterns as bits, of shape (word, row). Sixteen bits are the most that NumPy sorts by radix."""
+    padded = np.zeros((len(is_missing), -(-is_missing.shape[1] // 16) * 16), bool)
+    padded[:, : is_missing.shape[1]] = is_missing
+    return np.packbits(padded).view(np.uint16).reshape(len(padded), -1).T
+
+
+class _Pile:
+    """Pseudo-rows with NaN in their gaps, which are condensed whenever they have doubled in number.
+
+    They are measured from each column's first value, so that a large common level costs no digits.
+    """
+
+    def __init__(self, d: int, is_mean_known: bool) -> None:
+        self.level = np.full(d, 0.0 if is_mean_known else np.nan)
+        self._rows: list[np.ndarray] = []
+        self._sizes: list[np.ndarray] = []  # of the data behind each pseudo-row; only a pattern's sum matters
+        self._room = _CELLS_IN_PILE
+
+    def add(self, block: np.ndarray) -> None:
+        for column in np.flatnonzero(np.isnan(self.level)):
+            self.level[column] = block[np.isnan(block[:, column]).argmin(), column]
+        rows = np.ones((len(block), len(self.level) + 1))
+        with np.errstate(over="ignore"):
+            np.subtract(block, self.level, out=rows[:, :-1])
+        # An overflow would make NaN, and so gaps. Such a column is refused later, by its squares.
+        self._append(rows.clip(-1e200, 1e200, out=rows), np.ones(len(rows), np.int64))
+
+    def add_complete(self, scatter: Scatter) -> None:
+        d, mean = scatter.dim, self.level if scatter.mean is None else scatter.mean
+        self.level = np.where(np.isnan(self.level), mean, self.level)
+        roots, correlation = standardise(scatter.matrix)
+        rows = np.zeros((d + 1, d + 1))
+        rows[:d, :d] = upper_root(correlation) * roots
+        rows[d] = np.sqrt(scatter.n) * np.append(mean - self.level, 1)
+        self._append(rows, scatter.n * (np.arange(d + 1) == d))
+
+    def _append(self, rows: np.ndarray, sizes: np.ndarray) -> None:
+        self._rows.append(rows)
+        self._sizes.append(sizes)
+        self._room -= rows.size
+        if self._room < 0:
+            self._condense()
+
+    def _condense(self) -> np.ndarray:
+        """Returns where each pattern stops."""
+        rows, sizes = np.concatenate(self._rows), np.concatenate(self._sizes)
+        keys = _keys(np.isnan(rows))
+        order = np.lexsort(keys)
+        rows, keys = rows.take(order, 0), keys.take(order, 1)
+        starts = np.flatnonzero(np.append(True, (keys[:, 1:] != keys[:, :-1]).any(0)))
+        sizes, lengths = np.add.reduceat(sizes[order], starts), np.diff(starts, append=len(rows))
+        seen = ~np.isnan(rows[starts])
+        widths = seen.sum(1)
+        kept = np.where(widths == 1, 0, np.where(sizes > rows.shape[1], np.minimum(widths, lengths), lengths))
+        for pattern in np.flatnonzero((kept > 0) & (kept < lengths)):
+            run, columns = rows[starts[pattern] :][: lengths[pattern]], seen[pattern]
+            factors = scipy.linalg.lapack.dgeqrf(run[:, columns], overwrite_a=True)[0]
+            run[: kept[pattern], columns] = np.triu(factors[: kept[pattern]])
+        starts, sizes, kept = starts[kept > 0], sizes[kept > 0], kept[kept > 0]
+        stops = np.cumsum(kept)
+        self._rows = [rows[np.arange(kept.sum()) + np.repeat(starts + kept - stops, kept)]]
+        self._sizes = [np.zeros(kept.sum(), np.int64)]
+        self._sizes[0][stops - 1] = sizes
+        self._room = max(_CELLS_IN_PILE, self._rows[0].size)
+        return stops
+
+    def patterns(self) -> Patterns:
+        stops = self._condense() if sum(map(len, self._rows)) else np.zeros(0, np.int64)
+        rows = self._rows[0]
+        seen = ~np.isnan(rows[stops - 1, :-1])
+        rows[np.isnan(rows)] = 0
+        return Patterns(rows, stops, self._sizes[0][stops - 1], seen)

@@ -1,0 +1,116 @@
+"""The count, mean and scatter matrix of rows, computed in blocks and merged without cancellation."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.linalg.moments import moments_kernel, rows_in_block
+from .._linalg import gram, outer, per_matrix
+from .._runtime.memory import kernel_input
+from .._runtime.threads import run_blocks, thread_count
+
+_CELLS_IN_CHUNK = 2**16  # NumPy's temporaries stay in the cache
+_CELLS_IN_KERNEL_CHUNK = 2**22
+CELLS_IN_SMALL_TABLE = 2**14  # not worth compiling or loading a kernel
+_MOST_KERNEL_COLUMNS = 256  # wider data are faster in BLAS
+
+
+class Moments(NamedTuple):
+    """The mean is origin + offset. The origin is a row of the data, so a large common level costs no digits.
+
+    Both are zero when the scatter is taken about zero.
+    """
+
+    n: np.ndarray
+    origin: np.ndarray
+    offset: np.ndarray
+    matrix: np.ndarray
+
+
+def merge(a: Moments, b: Moments) -> Moments:
+    """Chan, Golub and LeVeque's update."""
+    n = a.n + b.n
+    share = b.n / np.where(n > 0, n, 1)
+    origin = np.where(a.n[..., None] > 0, a.origin, b.origin)
+    gap = np.where(b.n[..., None] > 0, (b.origin - origin) + (b.offset - a.offset), 0.0)
+    between = outer(gap * np.sqrt(a.n * share)[..., None])
+    return Moments(n, origin, a.offset + gap * share[..., None], a.matrix + b.matrix + between)
+
+
+def moments_of(cells: np.ndarray, weights: np.ndarray | None, centre: bool) -> Moments:
+    """Of an array (..., n, d), which is read a chunk at a time and so may be a memory map."""
+    *batch, n, d = cells.shape
+    if cells.size == 0:
+        zero = np.zeros((*batch, d))
+        return Moments(np.zeros(batch), zero, zero, np.zeros((*batch, d, d)))
+    if batch and batch[0] > 1 and cells.size > _CELLS_IN_KERNEL_CHUNK:
+        step = max(1, _CELLS_IN_KERNEL_CHUNK // (n * d))
+        chunks = (slice(start, start + step) for start in range(0, batch[0], step))
+        parts = (moments_of(cells[c], None if weights is None else weights[c], centre) for c in chunks)
+        return Moments(*map(np.concatenate, zip(*parts, strict=True)))
+    if centre and cells.dtype.kind in "iu" and np.abs(cells[..., :1, :], dtype=float).max() > 2**53:
+        # Integers such as timestamps have digits that float64 lacks, so their level goes first.
+        level = cells[..., :1, :]
+        gaps = np.where(
+            cells < level, -(level - cells).astype(np.uint64).astype(float), (cells - level).astype(np.uint64)
+        )
+        moments = moments_of(gaps, weights, True)
+        return moments._replace(origin=moments.origin + level[..., 0, :])
+    use_kernel = weights is None and d <= _MOST_KERNEL_COLUMNS and cells.size > CELLS_IN_SMALL_TABLE
+    step = _CELLS_IN_KERNEL_CHUNK // d if use_kernel else max(_CELLS_IN_CHUNK // d, 8 * d)
+    total = None
+    for start in range(0, n, step):
+        chunk = cells[..., start : start + step, :]
+        if use_kernel:
+            part = _by_kernel(kernel_input(chunk), centre)
+        else:
+            part = _by_blas(chunk, None if weights is None else weights[..., start : start + step], centre)
+        total = part if total is None else merge(total, part)
+    assert total is not None
+    return total
+
+
+def _by_blas(rows: np.ndarray, weights: np.ndarray | None, centre: bool) -> Moments:
+    if weights is None:
+        n, shares = np.empty(rows.shape[:-2]), np.empty(count := rows.shape[-2])
+        n[...], shares[:] = count, 1 / count
+        origin = rows[..., 0, :].astype(np.float64)
+    else:
+        n = np.asarray(weights.sum(-1))
+        shares = weights / np.where(n > 0, n, 1)[..., None]
+        origin = np.take_along_axis(rows, weights.argmax(-1)[..., None, None], -2)[..., 0, :].astype(
+            np.float64
+        )
+    if centre:
+        rows = np.subtract(rows, origin[..., None, :], dtype=np.float64)
+        offset = shares[..., None, :] @ rows
+        rows -= offset
+        offset = offset[..., 0, :]
+    else:
+        rows, origin = rows.astype(np.float64), np.zeros_like(origin)
+        offset = origin
+    if weights is not None:
+        rows *= np.sqrt(weights)[..., None]
+    matrix = gram(rows)
+    # NumPy mirrors the product of one contiguous matrix, but may multiply a strided stack in full.
+    return Moments(n, origin, offset, matrix if rows.ndim == 2 else np.maximum(matrix, matrix.mT))
+
+
+def _by_kernel(rows: np.ndarray, centre: bool) -> Moments:
+    *batch, n, d = rows.shape
+    counts = np.diff([*range(0, n, rows_in_block(d)), n]).astype(float)
+    means, matrices = np.zeros((*batch, counts.size, d)), np.empty((*batch, counts.size, d, d))
+    origin = np.zeros((*batch, d))
+    outputs = means.reshape(-1, d), matrices.reshape(-1, d, d)
+    arguments = rows.reshape(-1, n, d), centre, origin.reshape(-1, d), *outputs
+    cost = counts[0] * d * (1 + d / 64)
+    run_blocks(moments_kernel(d), range(means.size // d), arguments, thread_count(None), cost)
+    if counts.size == 1:
+        return Moments(np.full(batch, float(n)), origin, means[..., 0, :], matrices[..., 0, :, :])
+    between = _by_blas(means, np.broadcast_to(counts, means.shape[:-1]), centre)
+    return Moments(between.n, origin, between.origin + between.offset, matrices.sum(-3) + between.matrix)
+
+
+def about_zero(moments: Moments) -> Moments:
+    mean, zero = moments.origin + moments.offset, np.zeros_like(moments.origin)
+    return Moments(moments.n, zero, zero, moments.matrix + per_matrix(moments.n) * outer(mean))

@@ -1,0 +1,1 @@
+"""Compilation and its cache, the vector type, memory, and blocks on threads."""

@@ -1,0 +1,1 @@
+"""Triangular algebra, and the moments, inverses and densities built on it."""

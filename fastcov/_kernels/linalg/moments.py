@@ -1,0 +1,127 @@
+"""The mean and the scatter matrix of blocks of rows."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numba.extending import register_jitable
+
+from ..base.blocks import BlockKernel
+from ..base.compilation import as_written, inline, subroutine
+from ..base.memory import Arena, Grid, copy, grid_of, new_arena, part, release, seen_as, zeros
+from ..base.simd import LANES, fma, lane_numbers, lane_sum, to_real, where, zero_lanes
+from .triangular import add_gram, square
+
+_MOST_NARROW_COLUMNS = 12
+_ROWS_IN_PANEL = 64
+
+# Bound for each kernel by `moments_kernel`.
+_workspace: Any = None
+_moments: Any = None
+
+
+@register_jitable
+def rows_in_block(d: int) -> int:
+    return max(512, 8 * d)
+
+
+def moments_kernel(d: int) -> BlockKernel:
+    return _kernel(_columns, _by_columns) if d <= _MOST_NARROW_COLUMNS else _kernel(_panel, _by_panels)
+
+
+@functools.cache
+def _kernel(workspace: Any, moments: Any) -> BlockKernel:
+    return BlockKernel(_block_moments, _workspace=workspace, _moments=moments)
+
+
+def _block_moments(
+    first: int,
+    last: int,
+    data: np.ndarray,
+    centre: bool,
+    origins: np.ndarray,
+    means: np.ndarray,
+    matrices: np.ndarray,
+) -> None:
+    """Each data set (k, n, d) is cut into blocks of rows, which fill means (k b, d) and matrices (k b, d, d).
+
+    The means are measured from a set's first row, which goes to origins (k, d). Both must start as zeros,
+    and stay so unless `centre`.
+    """
+    as_written()
+    arena, (_, n, d) = new_arena(), data.shape
+    size, work = rows_in_block(d), _workspace(arena, d)
+    item, start = divmod(first, (n + size - 1) // size)
+    start *= size
+    for block in range(first, last):
+        rows = part(grid_of(data), (item * n + start) * d, min(size, n - start), d)
+        origin, mean = part(grid_of(origins), item * d, 1, d), part(grid_of(means), block * d, 1, d)
+        if centre:
+            if start == 0:
+                copy(rows, 0, d, origin, 0)
+            origin = part(grid_of(data), item * n * d, 1, d)
+        _moments(rows, origin, centre, work, mean, part(grid_of(matrices), block * d * d, d, d))
+        item, start = (item, start + size) if start + size < n else (item + 1, 0)
+    release(arena)
+
+
+@inline
+def _columns(arena: Arena, d: int) -> Grid:
+    return zeros(arena, d, rows_in_block(d) // LANES + 1, zero_lanes(LANES))
+
+
+@inline
+def _by_columns(rows: Grid, origin: Grid, centre: bool, columns: Grid, mean: Grid, out: Grid) -> None:
+    """For few columns: the lanes hold neighbouring rows."""
+    as_written()
+    zero, floats = zero_lanes(LANES), seen_as(columns, 0.0)
+    d, vectors = rows.columns, (rows.rows + LANES - 1) // LANES
+    for j in range(d):
+        columns[j, vectors - 1], level = zero, origin[j]
+        for row in range(rows.rows):
+            floats[j, row] = rows[row, j] - level
+    is_row = to_real(lane_numbers()) < float(rows.rows - LANES * (vectors - 1))
+    for j in range(d if centre else 0):
+        total = zero
+        for v in range(vectors):
+            total += columns[j, v]
+        mean[j] = level = lane_sum(total) / rows.rows
+        for v in range(vectors):
+            columns[j, v] -= level
+        columns[j, vectors - 1] = where(is_row, columns[j, vectors - 1], 0.0)
+    for i in range(d):
+        for j in range(i + 1):
+            total = zero
+            for v in range(vectors):
+                total = fma(columns[i, v], columns[j, v], total)
+            out[i, j] = out[j, i] = lane_sum(total)
+
+
+@inline
+def _panel(arena: Arena, d: int) -> tuple[Grid, Grid]:
+    sums = square(arena, d, 0.0)
+    return zeros(arena, _ROWS_IN_PANEL, sums.columns, 0.0), sums
+
+
+@subroutine
+def _by_panels(
+    rows: Grid, origin: Grid, centre: bool, work: tuple[Grid, Grid], mean: Grid, out: Grid
+) -> None:
+    """For many columns: the lanes hold neighbouring ones, of a few rows that stay in the cache."""
+    d, (panel, sums) = rows.columns, work
+    for k in range(sums.size):
+        sums[k] = 0.0
+    for row in range(rows.rows if centre else 0):
+        for j in range(d):
+            mean[j] += rows[row, j] - origin[j]
+    for j in range(d):
+        mean[j] /= rows.rows
+    for start in range(0, rows.rows, _ROWS_IN_PANEL):
+        count = min(_ROWS_IN_PANEL, rows.rows - start)
+        for row in range(count):
+            for j in range(d):
+                panel[row, j] = rows[start + row, j] - origin[j] - mean[j]
+        add_gram(panel, count, d, sums)
+    for i in range(d):
+        for j in range(i, d):
+            out[i, j] = out[j, i] = sums[i, j]

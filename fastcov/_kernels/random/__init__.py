@@ -1,0 +1,1 @@
+"""Random bits, the variates made from them, and Wishart draws."""

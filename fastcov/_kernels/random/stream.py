@@ -1,0 +1,162 @@
+"""One random number at a time, from a stream that makes them in vectors, or from a NumPy Generator."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numba import from_dtype, types
+from numba.core.errors import TypingError
+from numba.extending import intrinsic
+
+from ..base.compilation import as_written, by_type, inline, subroutine
+from ..base.memory import Grid, grid_of, part, seen_as
+from ..base.simd import LANES, false_lanes, from_bits, lane_of, pack_two, to_bits, zero_lanes
+from .bits import State, next_uniform, start_block
+from .variates import accepts, boost, chi_candidate, chi_constants, surely_accepts
+from .ziggurat import fill_normal
+
+Source: TypeAlias = Any  # a stream or a numpy.random.Generator
+
+# A stream is one record of floats: the bits' state, two stocks, how many are left in each, and a seal.
+_STOCK = 128
+_NORMALS = 4 * LANES
+_UNIFORMS = _NORMALS + _STOCK
+_NORMALS_LEFT = _UNIFORMS + _STOCK
+_UNIFORMS_LEFT = _NORMALS_LEFT + 1
+_SEAL = _UNIFORMS_LEFT + 1
+_SEEDED = 0x5EED_C0F1  # tells a stream from the zeros or junk of a new array
+STREAM = np.dtype([("fastcov_stream", np.float64, (_SEAL + 1,))])
+
+
+@intrinsic
+def _rarely(typing: Any) -> Any:
+    """Tell LLVM that the calling function is seldom run, so that its callers keep values in registers."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.function.attributes.add("cold")
+
+    return types.void(), generate
+
+
+@inline
+def _save(state: State, vectors: Grid) -> None:
+    vectors[0], vectors[1] = from_bits(state[0]), from_bits(state[1])
+    vectors[2], vectors[3] = from_bits(state[2]), from_bits(state[3])
+
+
+@inline
+def seed_stream(floats: Grid, seed: np.uint64, index: np.uint64) -> None:
+    half = np.uint64(32)
+    _save(start_block((seed, seed >> half, index, index >> half), 0), seen_as(floats, zero_lanes(LANES)))
+    floats[_NORMALS_LEFT] = floats[_UNIFORMS_LEFT] = 0.0
+    floats[_SEAL] = from_bits(np.int64(_SEEDED))
+
+
+@subroutine
+def _restock(floats: Grid, start: int) -> None:
+    as_written()
+    _rarely()
+    vectors = seen_as(floats, zero_lanes(LANES))
+    state = to_bits(vectors[0]), to_bits(vectors[1]), to_bits(vectors[2]), to_bits(vectors[3])
+    stock = part(vectors, start // LANES, 1, _STOCK // LANES)
+    if start == _NORMALS:
+        state = fill_normal(state, stock)
+    else:
+        for i in range(stock.size):
+            state, stock[i] = next_uniform(state)
+    _save(state, vectors)
+
+
+@inline
+def _take(floats: Grid, start: int, counter: int) -> float:
+    left: Any = np.int64(to_bits(floats[counter]))
+    if left == 0:
+        _restock(floats, start)
+        left = _STOCK
+    floats[counter] = from_bits(left - 1)
+    return floats[start + left - 1]
+
+
+def _is_generator(kind: Any) -> bool:
+    return isinstance(kind, types.NumPyRandomGeneratorType)
+
+
+@intrinsic
+def _record(typing: Any, streams: Any) -> Any:
+    """The first record of an array of any shape and layout, which need not have one."""
+    kind = streams.dtype
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.make_array(streams)(context, builder, values[0]).data
+
+    return kind(streams), generate
+
+
+@by_type
+def open_source(source: Any) -> Any:
+    """What `normal`, `uniform` and `chi` take: a stream's floats, which need no reference count."""
+    if _is_generator(source):
+        return lambda source: source
+    if getattr(source, "dtype", None) != from_dtype(STREAM) or not isinstance(source, types.Array):
+        raise TypingError(f"state must come from fastcov.jit.stream or be a NumPy Generator, not {source}")
+    if not source.mutable:
+        raise TypingError(
+            "a stream must be passed as an argument: Numba freezes a global, so it could never advance"
+        )
+    return lambda source: part(grid_of(_record(source).fastcov_stream), 0, 1, _SEAL + 1)
+
+
+@by_type
+def is_source(source: Any) -> Any:
+    """A Generator or exactly one seeded stream. Nothing else may be drawn from."""
+    if _is_generator(source):
+        return lambda source: True
+    return lambda source: source.size == 1 and np.int64(to_bits(open_source(source)[_SEAL])) == _SEEDED
+
+
+@by_type
+def normal(source: Any) -> Any:
+    if _is_generator(source):
+        return lambda source: source.standard_normal()
+    return lambda source: _take(source, _NORMALS, _NORMALS_LEFT)
+
+
+@by_type
+def uniform(source: Any) -> Any:
+    """In (0, 1]."""
+    if _is_generator(source):
+        return lambda source: 1.0 - source.random()
+    return lambda source: _take(source, _UNIFORMS, _UNIFORMS_LEFT)
+
+
+@subroutine
+def _settle(source: Source, df: float, x: float, u: float) -> float:
+    """The chi variate, when the first normal x and uniform u do not give it at once."""
+    as_written()
+    _rarely()
+    centre, spread, power = chi_constants(df)
+    while not accepts(x, u, centre, spread):
+        x, u = normal(source), uniform(source)
+    value = chi_candidate(x, centre, spread)
+    return boost(value, uniform(source), power) if df < 2.0 else value
+
+
+@inline
+def chi(source: Source, df: float) -> float:
+    centre, spread, _ = chi_constants(df)
+    x, u = normal(source), uniform(source)
+    if df >= 2.0 and surely_accepts(x, u, spread):
+        return chi_candidate(x, centre, spread)
+    return _settle(source, df, x, u)
+
+
+@inline
+def two_chis(source: Source, first_df: float, second_df: float) -> tuple[float, float]:
+    """Side by side, since the square roots and divisions are most of the cost of a 2 x 2 draw."""
+    dfs = pack_two(first_df, second_df)
+    centre, spread, _ = chi_constants(dfs)
+    x, u = pack_two(normal(source), normal(source)), pack_two(uniform(source), uniform(source))
+    values = chi_candidate(x, centre, spread)
+    undecided = false_lanes(surely_accepts(x, u, spread) & (dfs >= 2.0))
+    first = _settle(source, first_df, lane_of(x, 0), lane_of(u, 0)) if undecided & 1 else lane_of(values, 0)
+    second = _settle(source, second_df, lane_of(x, 1), lane_of(u, 1)) if undecided & 2 else lane_of(values, 1)
+    return first, second

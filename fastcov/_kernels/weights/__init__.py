@@ -1,0 +1,1 @@
+"""Log-sum-exp, importance weights and the evidence."""

@@ -1,0 +1,132 @@
+"""Finding and naming the constant and collinear columns that some methods cannot cope with."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import _checks as checks
+from .._data import column_label
+from .._data.incomplete import Incomplete
+from .._linalg import diagonal, standardise, upper_factor
+from .gaussian import Likelihood
+
+# An eigenvalue of the correlation matrix this far below the largest is rounding error.
+_RANK_TOLERANCE = 1e-13
+_NAMES_SHOWN = 8
+
+
+class Deficiency(NamedTuple):
+    """A data set whose scatter is singular."""
+
+    item: tuple[int, ...]
+    nullity: int
+    columns: np.ndarray  # those that take part in a linear relation
+    correlation: np.ndarray
+
+
+def _listed(likelihood: Likelihood, columns: np.ndarray) -> str:
+    labels = [column_label(likelihood.observed.names, column) for column in columns[:_NAMES_SHOWN]]
+    return ", ".join(labels) + (
+        f" and {columns.size - _NAMES_SHOWN} more" if columns.size > _NAMES_SHOWN else ""
+    )
+
+
+def _proper_prior(likelihood: Likelihood) -> str:
+    return f"use {'fit' if likelihood.incomplete else 'conjugate'}(data, InverseWishart(df, scale))"
+
+
+def require_rows(likelihood: Likelihood, more_than: float, method: str, advice: str) -> None:
+    if (is_short := likelihood.n <= more_than).any():
+        item = checks.first_index(is_short)
+        rows = np.broadcast_to(likelihood.observed.n, is_short.shape)[item]
+        needed = more_than + np.isfinite(likelihood.observed.mean_precision[item])
+        raise ValueError(
+            f"too few rows: {method} needs n > {needed:g} for d = {likelihood.dim}, but the data"
+            f"{checks.batch_item(item)} have n = {rows:g}; {advice}"
+        )
+
+
+def refuse_constant_columns(likelihood: Likelihood, method: str) -> None:
+    is_constant = (diagonal(likelihood.scatter) == 0) & (likelihood.n[..., None] > 0)
+    if is_constant.any():
+        item = checks.first_index(is_constant)[:-1]
+        columns = np.flatnonzero(is_constant[item])
+        subject = "column" if columns.size == 1 else "each of columns"
+        raise ValueError(
+            f"{subject} {_listed(likelihood, columns)} of the data{checks.batch_item(item)} is "
+            f"constant{' or has one value' if likelihood.incomplete else ''}, and {method} cannot estimate a "
+            f"variance of zero; drop it, or {_proper_prior(likelihood)}"
+        )
+
+
+def deficiencies(likelihood: Likelihood) -> Iterator[Deficiency]:
+    """Judged by eigenvalues, since the Cholesky factorisation of a singular matrix often succeeds."""
+    correlations, margin = standardise(likelihood.scatter)[1], 10 * _RANK_TOLERANCE * likelihood.dim
+    # The smallest eigenvalue of a correlation matrix is at least det / e, which clears most data cheaply.
+    is_suspect = (np.linalg.det(correlations) < margin) & (likelihood.n > 0)
+    for item in map(tuple, np.argwhere(is_suspect).tolist()):
+        if upper_factor(correlations[item] - margin * np.eye(likelihood.dim)) is not None:
+            continue
+        values, vectors = np.linalg.eigh(correlations[item])
+        null_space = vectors[:, values <= _RANK_TOLERANCE * values[-1]]
+        if null_space.size:
+            columns = np.flatnonzero((null_space**2).sum(1) > 1e-10)
+            yield Deficiency(item, null_space.shape[1], columns, correlations[item])
+
+
+def collinear_error(
+    likelihood: Likelihood, item: tuple[int, ...], columns: np.ndarray, consequence: str
+) -> ValueError:
+    return ValueError(
+        f"columns {_listed(likelihood, columns)} of the data{checks.batch_item(item)} are collinear "
+        "(one duplicates or is a linear combination of others), so the scatter matrix is singular and "
+        f"{consequence}; drop the redundant columns, or {_proper_prior(likelihood)}"
+    )
+
+
+def require_full_rank(likelihood: Likelihood, method: str) -> None:
+    if likelihood.incomplete:
+        likelihood = likelihood.complete_rows()
+        method = f"{method}, counting complete rows only,"
+    advice = "use fit(data) or empirical_bayes(data), which work with fewer rows than columns"
+    require_rows(likelihood, likelihood.dim - 1, method, advice)
+    refuse_constant_columns(likelihood, method)
+    for deficiency in deficiencies(likelihood):
+        raise collinear_error(likelihood, deficiency.item, deficiency.columns, f"{method} has no posterior")
+
+
+def require_proper_posterior(likelihood: Likelihood, weight: float, method: str) -> None:
+    """Under a hierarchical prior, the evidence is infinite if s columns obey q relations with
+
+    s weight <= q (weight + n - 1).
+
+    Short of that, an exact relation that the rows are enough to show still makes the precision meaningless.
+    """
+    if likelihood.incomplete:
+        _refuse_collinear_incomplete(likelihood, likelihood.incomplete, method)
+        return
+    for item, nullity, columns, correlation in deficiencies(likelihood):
+        n = likelihood.n[item]
+        # With few rows every column is in some relation, which could hide a group of copies.
+        is_copy = np.abs(correlation) > 1 - 1e-13
+        copies = np.flatnonzero(is_copy[is_copy.sum(1).argmax()])
+        for group, relations in (copies, copies.size - 1), (columns, nullity):
+            if n >= likelihood.dim or group.size * weight <= relations * (weight + n - 1):
+                group = columns if n >= likelihood.dim else group
+                raise collinear_error(likelihood, item, group, f"{method} has no usable posterior")
+
+
+def _refuse_collinear_incomplete(likelihood: Likelihood, table: Incomplete, method: str) -> None:
+    """A relation among the complete rows counts if it also holds in every other row that has its columns."""
+    closeness = np.nan_to_num(np.abs(table.pair_correlations())) * (table.overlaps > table.dim + 1)
+    closest_pair = np.unique(checks.first_index(np.triu(closeness, 1)))
+    for columns in np.arange(likelihood.dim), closest_pair:  # a pair has far more complete rows
+        for is_confirmation in False, True:
+            part = likelihood.complete_rows(columns)
+            deficiency = next(deficiencies(part), None) if part.n > likelihood.dim else None
+            if deficiency is None:
+                break
+            columns = columns[deficiency.columns]
+            if is_confirmation:
+                raise collinear_error(likelihood, (), columns, f"{method} has no usable posterior")

@@ -1,0 +1,134 @@
+"""From data to the likelihood of the covariance alone, with the mean integrated out."""
+
+import itertools
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from .._data import MissingCellError, table_of
+from .._data.incomplete import Incomplete, summarise_blocks
+from .._data.scatter import Data, Scatter, as_scatter, moments_in
+from .._linalg import broadcast, diagonal
+from .em import EM
+from .mean import FlatMean, KnownMean, MeanModel
+
+_MOST_EM_STEPS = 20  # for a place to start from
+
+
+Statistics: TypeAlias = Scatter | Incomplete
+
+
+class Observed(NamedTuple):
+    """What the data say apart from the covariance: mean | Sigma ~ N(location, Sigma / mean_precision)."""
+
+    names: list[str] | None
+    n: Any
+    location: np.ndarray
+    mean_precision: np.ndarray  # infinite if the mean is known
+    n_missing: int = 0
+    notes: tuple[str, ...] = ()  # for the summary
+
+
+class Likelihood(NamedTuple):
+    """exp(log_factor) (2 pi)^(-n d / 2) |Sigma|^(-n / 2) exp(-tr(scatter Sigma^-1) / 2).
+
+    If the rows are `incomplete`, the scatter is only a typical one for the completed rows.
+    """
+
+    scatter: np.ndarray
+    n: np.ndarray  # the rows, less one if the mean has a flat prior
+    log_factor: np.ndarray
+    observed: Observed
+    mean: MeanModel
+    incomplete: Incomplete | None = None
+
+    @property
+    def dim(self) -> int:
+        return self.scatter.shape[-1]
+
+    def sample_sds(self) -> np.ndarray:
+        """Natural units for the columns: 1 where there is no spread to go by."""
+        sds = np.sqrt(diagonal(self.scatter) / np.where(self.n > 0, self.n, 1)[..., None])
+        return np.where(sds > 0, sds, 1.0)
+
+    def fewest_rows(self) -> np.ndarray:
+        """`n`, for the column with the fewest values."""
+        return np.asarray(
+            self.n
+            - (self.incomplete.patterns.sizes.sum() - self.incomplete.counts.min() if self.incomplete else 0)
+        )
+
+    def complete_rows(self, columns: np.ndarray | None = None) -> "Likelihood":
+        """Of some or all columns, from the rows that have them all, under a flat prior on an unknown mean."""
+        if self.incomplete is None:
+            return self
+        return _of_scatter(self.incomplete.complete_on(np.arange(self.dim) if columns is None else columns))
+
+    def item(self, index: tuple[int, ...]) -> "Likelihood":
+        """One data set of a batch, for the purposes of its covariance."""
+        return self._replace(
+            scatter=self.scatter[index],
+            n=np.asarray(self.n[index]),
+            log_factor=np.asarray(self.log_factor[index]),
+        )
+
+
+def summarise(data: Data, assume_centered: bool) -> Statistics:
+    if isinstance(data, Incomplete):
+        return data
+    data = data if isinstance(data, Scatter) else table_of(data)
+    try:
+        return as_scatter(data, assume_centered)
+    except MissingCellError:
+        if len(data.shape) > 2:
+            raise
+    return summarise_blocks(data.blocks(), data.names, assume_centered)
+
+
+def likelihood_of(
+    summary: Statistics, mean: MeanModel | None = None, batch: tuple[int, ...] | None = None
+) -> Likelihood:
+    """By default an unknown mean has a flat prior. The data are broadcast to `batch`."""
+    if isinstance(summary, Scatter):
+        return _of_scatter(summary, mean, batch)
+    is_complete = summary.patterns.seen.all()  # but for rows with no value
+    scatter = summary.complete_on(np.arange(summary.dim)) if is_complete else _typical_scatter(summary)
+    likelihood = _of_scatter(scatter, mean, batch)
+    if likelihood.n.ndim:
+        raise ValueError("data with missing cells take one prior, not a batch")
+    observed = likelihood.observed._replace(n=summary.n, n_missing=summary.n_missing, notes=_notes(summary))
+    return likelihood._replace(observed=observed, incomplete=None if is_complete else summary)
+
+
+def _notes(data: Incomplete) -> tuple[str, ...]:
+    if not (pairs := np.argwhere(np.triu(data.overlaps == 0))).size:
+        return ()
+    first, second = map(data.label, pairs[0])
+    others = f" (nor {len(pairs) - 1:,} more pairs)" if len(pairs) > 1 else ""
+    return (
+        f"No row has both columns {first} and {second}{others}, so what is said of them together rests on "
+        "the prior and the other columns.",
+    )
+
+
+def _typical_scatter(data: Incomplete) -> Scatter:
+    """Of the completed rows, from EM with a ridge. A constant column stays constant."""
+    em, n = EM(data, 1), data.patterns.sizes.sum()
+    for progress in itertools.islice(em.climb(em.start()), _MOST_EM_STEPS):
+        if progress.distance < 0.3 / np.sqrt(n):
+            break
+    mean, covariance = em.in_order(progress.estimate)
+    return data.scatter(n, mean, n * covariance, np.arange(data.dim))
+
+
+def _of_scatter(
+    summary: Scatter, model: MeanModel | None = None, batch: tuple[int, ...] | None = None
+) -> Likelihood:
+    scatter, rows, mean = summary.matrix, moments_in(summary).n, summary.mean
+    if batch:
+        scatter, rows = broadcast(scatter, batch + scatter.shape[-2:]), broadcast(rows, batch)
+    if rows.size == 0:
+        raise ValueError("the batch holds no data sets")
+    model = model or (KnownMean() if mean is None else FlatMean())
+    scatter, n, log_factor, location, precision = model.integrate(scatter, rows, mean)
+    return Likelihood(scatter, n, log_factor, Observed(summary.names, summary.n, location, precision), model)

@@ -1,0 +1,95 @@
+"""Importance sampling: weighted Monte Carlo from the prior, a given proposal or an adapted one."""
+
+from concurrent.futures import Executor
+from typing import Literal
+
+from .. import _checks as checks
+from .._data.scatter import Data, as_scatter
+from .._likelihoods.gaussian import Likelihood
+from .._models.base import Prior
+from .._models.target import Target
+from .._runtime.seeds import Seed, generator
+from .._runtime.workers import honours_workers
+from .._samplers.importance import weighted_sample
+from .._samplers.weighted_sample import WeightedSample
+from ..distributions import InverseWishart
+from ..distributions.base import parameters_of
+from ..posterior import ImportancePosterior
+from .common import as_prior, warned
+
+
+@honours_workers
+def importance(
+    data: Data,
+    prior: Prior | InverseWishart,
+    *,
+    draws: int = 100_000,
+    proposal: Literal["adaptive", "prior"] | InverseWishart = "adaptive",
+    rtol: float | None = None,
+    executor: Executor | None = None,
+    assume_centered: bool = False,
+    rng: Seed = None,
+    workers: int | None = None,
+    progress: bool | None = None,
+) -> ImportancePosterior:
+    """Weighted Monte Carlo, in constant memory however many draws it makes.
+
+    A run whose weights cannot be trusted gives an `UnreliableRunWarning`. If even the adaptive proposal
+    collapses, as it can for many columns and few rows, that is an error; use `fit`.
+
+    Parameters
+    ----------
+    data : array_like of shape (n, d), DataFrame or Scatter
+    prior : any but FactorShrinkage
+    draws : int
+        The number of draws; with `rtol`, the most that may be made.
+    proposal : "adaptive", "prior" or InverseWishart
+        "adaptive" fits an inverse Wishart to each mode of the posterior. "prior" is the textbook method,
+        which needs a proper prior and fails beyond two or three columns.
+    rtol : float, optional
+        Stop once every ``mcse[i, j]`` is at most ``rtol * sqrt(mean[i, i] * mean[j, j])``.
+    executor : concurrent.futures.Executor, optional
+        Run the draws there, as with a Dask ``client.get_executor()``. The result does not depend on it.
+    assume_centered : bool
+        Whether the mean is known to be zero.
+    rng : optional
+        Anything that `numpy.random.default_rng` takes.
+    workers : int, optional
+        The most threads to use: by default all cores, or one in each task of an executor.
+    progress : bool, optional
+        Whether to show a progress bar; by default only for a long run on a terminal.
+    """
+    model, draws, rng = as_prior(prior), checks.count(draws, "draws", 1), generator(rng)
+    rtol = None if rtol is None else checks.number_above(rtol, "rtol", 0)
+    likelihood = model.likelihood(as_scatter(data, assume_centered))
+    if likelihood.n.ndim:
+        raise ValueError("importance takes one data set and one prior, not a batch; use fit, or a loop")
+    kind, target = _kind_of(proposal, likelihood), model.target(likelihood)
+    source = None if kind == "adaptive" else model.as_proposal(likelihood) if kind == "prior" else proposal
+    sample = weighted_sample(
+        likelihood, target, source, kind == "prior", draws, rtol, executor, workers, rng, progress
+    )
+    return warned(weighted_posterior(likelihood, model, kind, target, sample))
+
+
+def weighted_posterior(
+    likelihood: Likelihood, prior: Prior, kind: str, target: Target, sample: WeightedSample
+) -> ImportancePosterior:
+    is_certain = likelihood.n == 0 and prior.is_normalised
+    log_evidence = 0.0 if is_certain else sample.sums.log_mean_weight + sample.sampler.log_constant
+    method = f"Importance sampling, {prior.name} prior, {kind} proposal"
+    return ImportancePosterior(likelihood.observed, method, target.tails, sample, log_evidence)
+
+
+def _kind_of(proposal: object, likelihood: Likelihood) -> str:
+    if isinstance(proposal, InverseWishart):
+        if proposal.dim != (d := likelihood.dim) or proposal.batch_shape:
+            raise ValueError(
+                f"proposal must be one {d} x {d} InverseWishart to match the data, not {proposal!r}"
+            )
+        checks.refuse_other_order(parameters_of(proposal).labels, likelihood.observed.names, "proposal")
+        return "given"
+    if not isinstance(proposal, str) or proposal not in ("adaptive", "prior"):
+        error = ValueError if isinstance(proposal, str) else TypeError
+        raise error(f'proposal must be "adaptive", "prior" or an InverseWishart, not {proposal!r}')
+    return proposal

@@ -1,0 +1,34 @@
+"""Maximum likelihood."""
+
+import numpy as np
+
+from .. import _checks as checks
+from .._data.incomplete import Incomplete
+from .._data.scatter import Data, moments_in
+from .._likelihoods.gaussian import summarise
+from .._likelihoods.maximum import maximum_by_em
+from .._linalg import per_matrix
+
+
+def mle(data: Data, *, assume_centered: bool = False) -> np.ndarray:
+    """The maximum-likelihood estimate S / n, which is singular unless rows outnumber columns.
+
+    With missing cells it is found by EM, taking them to be missing at random.
+
+    Parameters
+    ----------
+    data : array_like of shape (n, d) or (k, n, d), DataFrame or Scatter
+    assume_centered : bool
+        Whether the mean is known to be zero.
+
+    Returns
+    -------
+    ndarray, shape (d, d) or (k, d, d)
+    """
+    summary = summarise(data, assume_centered)
+    if isinstance(summary, Incomplete):
+        return maximum_by_em(summary)
+    n, _, _, matrix = moments_in(summary)
+    if np.count_nonzero(n) < n.size:
+        raise ValueError(f"the data{checks.batch_item(checks.first_index(n == 0))} have no rows")
+    return matrix / per_matrix(n)

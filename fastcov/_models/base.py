@@ -1,0 +1,108 @@
+"""All that a sampler needs from a prior."""
+
+import abc
+from types import ModuleType
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from .. import _checks as checks
+from .._kernels.chains import conditional
+from .._likelihoods.gaussian import Likelihood, Statistics, likelihood_of
+from .target import Tails, Target
+
+
+class ChainStep(NamedTuple):
+    """A step of the chain kernel, for some data. Arrays lead with the axes of the batch, and are in `units`.
+
+    All but `units` have their columns in the order that was asked for.
+    """
+
+    kernel: ModuleType
+    parameters: Any  # the kernel's `Parameters`
+    starts: np.ndarray  # (chain, position)
+    units: np.ndarray
+    tails: Tails
+    leapfrog_steps: int = 0
+    acceptance: float = 0.8
+    scatter: np.ndarray | None = None  # if not simply the likelihood's
+    first_run: tuple[int, int] | None = None  # the draws and warm-up for `fit`, if not the usual ones
+    has_exact_gradient: bool = True
+    position_is_covariance: bool = False
+    has_modes_apart: bool = False
+
+
+class Hierarchy(NamedTuple):
+    """In `units`: Sigma | b ~ IW(df, scatter + diag b); b_k | Sigma = chi2(state_df) / (P_kk + offset_k)."""
+
+    name: str
+    df: np.ndarray
+    state_df: float
+    scatter: np.ndarray
+    offsets: np.ndarray
+    scales: np.ndarray  # the prior's, in the units of the data
+    units: np.ndarray
+    tails: Tails
+
+    def starts(self, chains: int, rng: np.random.Generator) -> np.ndarray:
+        """States (*batch, chain, d), far apart so that R-hat can show a failure to mix."""
+        typical = self.state_df / (1 + self.offsets[..., None, :])
+        return typical * np.exp(rng.uniform(-2, 2, (*self.df.shape, chains, self.offsets.shape[-1])))
+
+
+class Prior(abc.ABC):
+    """A prior is a `SteppedPrior` or a `DensityPrior`, so that chains can sample it."""
+
+    is_normalised: ClassVar[bool] = True
+    labels: list[str] | None = None  # of the columns, if its parameters came with any
+
+    @property
+    def name(self) -> str:
+        """For titles and messages."""
+        return type(self).__name__
+
+    def likelihood(self, statistics: Statistics) -> Likelihood:
+        """With the mean integrated out."""
+        checks.refuse_other_order(self.labels, statistics.names, "the prior")
+        return likelihood_of(statistics)
+
+    @abc.abstractmethod
+    def target(self, likelihood: Likelihood) -> Target:
+        """The posterior's density, for one data set."""
+
+    def as_proposal(self, likelihood: Likelihood) -> Any:
+        """An `InverseWishart`, or anything with ``rvs(size, dim=, rng=)``."""
+        return self
+
+
+class SteppedPrior(Prior):
+    """A prior with a chain step of its own."""
+
+    has_cheap_levels: ClassVar[bool] = False  # whether its step factorises a level once, or in each gradient
+
+    @abc.abstractmethod
+    def chain_step(
+        self, likelihood: Likelihood, order: np.ndarray, chains: int, rng: np.random.Generator
+    ) -> ChainStep:
+        """With starts for so many chains."""
+
+
+class HierarchicalPrior(SteppedPrior):
+    """An inverse Wishart whose diagonal scale has a conjugate prior of its own."""
+
+    has_cheap_levels = True
+
+    @abc.abstractmethod
+    def hierarchy(self, likelihood: Likelihood) -> Hierarchy:
+        """The posterior's two conditional distributions."""
+
+    def chain_step(
+        self, likelihood: Likelihood, order: np.ndarray, chains: int, rng: np.random.Generator
+    ) -> ChainStep:
+        model, scale = self.hierarchy(likelihood), np.zeros_like(likelihood.scatter)
+        parameters = conditional.Parameters(
+            model.df - likelihood.n, scale, np.array(model.state_df), model.offsets[order]
+        )
+        return ChainStep(
+            conditional, parameters, model.starts(chains, rng)[:, order], model.units, model.tails
+        )

@@ -1,0 +1,179 @@
+"""Convergence diagnostics, as defined by Vehtari et al. (2021, 2024) and as ArviZ computes them.
+
+They are written out here because every run checks itself, and ArviZ takes longer than the runs do.
+Chains are arrays of shape (..., chain, draw).
+"""
+
+import functools
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from .._kernels.chains.autocovariance import add_lagged_products
+from .._kernels.chains.ranks import BULK, FOLDED, rank_series
+
+_FIRST_LAGS = 16
+_MOST_DIRECT_LAGS = 512  # beyond this an FFT is cheaper
+_LONGEST_TAIL = 2**19
+_FLOATS_IN_CHUNK = 2**16
+
+
+def split(chains: np.ndarray) -> np.ndarray:
+    """Each chain as two halves, without the middle draw of an odd length."""
+    half = chains.shape[-1] // 2
+    out = np.empty((*chains.shape[:-2], 2 * chains.shape[-2], half))  # in C order, whatever `chains` is in
+    return np.concatenate([chains[..., :half], chains[..., chains.shape[-1] - half :]], -2, out=out)
+
+
+class SplitChains:
+    """The variances within and between half chains. It centres `halves` in place."""
+
+    def __init__(self, halves: np.ndarray) -> None:
+        *self._shape, self._chains, self._length = halves.shape
+        self._centred = np.ascontiguousarray(halves).reshape(-1, self._chains, self._length)
+        means = self._centred.mean(-1)
+        self._centred -= means[..., None]
+        # Extreme values are scaled, so that their squares stay in range.
+        self._scales = np.abs(self._centred[:, :, :2]).max((1, 2)).clip(1e-300)
+        if (np.abs(np.log10(self._scales)) > 100).any():
+            self._centred /= self._scales[:, None, None]
+            means /= self._scales[:, None]
+        else:
+            self._scales[:] = 1
+        variances = self._autocovariance(self._centred, 1)[:, 0]
+        self._within = variances * self._length / (self._length - 1)
+        self._pooled = variances + means.var(-1, ddof=1)
+
+    @property
+    def mcse(self) -> np.ndarray:
+        """Of the mean."""
+        return np.sqrt(self._pooled.reshape(self._shape) / self.ess) * self._scales.reshape(self._shape)
+
+    @property
+    def rhat(self) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return np.sqrt(self._pooled / self._within).reshape(self._shape)
+
+    @functools.cached_property
+    def ess(self) -> np.ndarray:
+        """The effective sample size of the mean. Most series need few lags, so more are added as needed."""
+        times, pending = np.empty(len(self._centred)), np.arange(len(self._centred))
+        autocovariances = self._autocovariance(self._centred, min(_FIRST_LAGS, self._length))
+        while True:
+            with np.errstate(all="ignore"):
+                correlations = (
+                    1 - (self._within[pending, None] - autocovariances) / self._pooled[pending, None]
+                )
+            times[pending], is_settled = _autocorrelation_time(correlations, self._length)
+            if not (pending := pending[~is_settled]).size:
+                break
+            lags = 3 * correlations.shape[1]
+            lags = self._length if lags > _MOST_DIRECT_LAGS else min(lags, self._length)
+            autocovariances = self._autocovariance(self._centred[pending], lags)
+        total = self._chains * self._length
+        return total / np.maximum(times, 1 / math.log10(total)).reshape(self._shape)
+
+    def _autocovariance(self, centred: np.ndarray, lags: int) -> np.ndarray:
+        n = self._length
+        if lags <= _MOST_DIRECT_LAGS:
+            sums = np.zeros((len(centred), lags))
+            add_lagged_products(centred, sums)
+        else:
+            size = scipy.fft.next_fast_len(2 * n, real=True)
+            sums = np.fft.irfft((np.abs(np.fft.rfft(centred, size)) ** 2).sum(1), size)[:, :lags]
+        return sums / (self._chains * n)
+
+
+def _autocorrelation_time(correlations: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
+    """Geyer's initial monotone sequence, and whether it ended within the lags given."""
+    correlations[:, 0] = 1
+    most_pairs = max(1, (length - 1) // 2)
+    count = min(most_pairs, correlations.shape[1] // 2)
+    pairs = correlations[:, 0 : 2 * count : 2] + correlations[:, 1 : 2 * count : 2]
+    is_last = ~(pairs > 0)
+    is_last[:, -1] |= count == most_pairs
+    series, last = np.arange(len(pairs)), is_last.argmax(-1)
+    body = np.where(np.arange(count) < last[:, None], np.minimum.accumulate(pairs, axis=-1), 0).sum(-1)
+    end = correlations[series, 2 * last]
+    return 2 * body - 1 + np.where(pairs[series, last] >= 0, end, end.clip(0)), is_last.any(-1)
+
+
+class Convergence(NamedTuple):
+    """Of each series. R-hat is infinite for one that never moved or is not finite."""
+
+    bulk_ess: np.ndarray
+    tail_ess: np.ndarray
+    rhat: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Iterable["Convergence"]) -> "Convergence":
+        return cls(*(np.concatenate(figures, -1) for figures in zip(*parts, strict=True)))
+
+    def worst(self) -> "Convergence":
+        """Along the last axis."""
+        return Convergence(self.bulk_ess.min(-1), self.tail_ess.min(-1), self.rhat.max(-1))
+
+
+def convergence(chains: np.ndarray) -> Convergence:
+    """The rank-normalised ESS, that of the 5% tails, and the larger of the bulk and folded split R-hats."""
+    series = chains.reshape(-1, *chains.shape[-2:])
+    step = max(1, _FLOATS_IN_CHUNK // series[0].size)
+    parts = (_convergence(split(series[start : start + step])) for start in range(0, len(series), step))
+    return Convergence(*(figures.reshape(chains.shape[:-2]) for figures in Convergence.joined(parts)))
+
+
+def _convergence(halves: np.ndarray) -> Convergence:
+    draws = halves.reshape(len(halves), -1)
+    orders, ranked = np.empty((2, *draws.shape), np.int64), np.empty((4, *draws.shape))
+    orders[0] = draws.argsort()
+    rank_series(draws, orders, _normal_scores(draws.shape[1]), ranked)
+    ranked = ranked.reshape(4, *halves.shape)
+    folded, others = SplitChains(ranked[FOLDED]), SplitChains(ranked[:FOLDED])
+    rhat, (bulk, *tails) = np.maximum(others.rhat[BULK], folded.rhat), others.ess
+    is_sound = np.isfinite(rhat) & np.isfinite(np.take_along_axis(draws, orders[0][:, [0, -1]], 1)).all(1)
+    return Convergence(np.where(is_sound, bulk, 1), np.minimum(*tails), np.where(is_sound, rhat, np.inf))
+
+
+@functools.lru_cache(1)
+def _normal_scores(count: int) -> np.ndarray:
+    """Of the ranks 1, 1.5, ..., count."""
+    return scipy.special.ndtri((np.arange(2, 2 * count + 1) / 2 - 3 / 8) / (count + 1 / 4))
+
+
+def pareto_tail_size(draws: int) -> int:
+    """How many of the largest weights `pareto_k` needs, with the one at the cut-off."""
+    return min(draws // 5, int(3 * math.sqrt(draws)), _LONGEST_TAIL) + 1
+
+
+def pareto_k(largest_log_weights: np.ndarray) -> float:
+    """The shape of a generalised Pareto fit to the weights' tail (Zhang and Stephens 2009).
+
+    It is -inf if the weights are equal to rounding, and inf if they are too few or too unequal to fit.
+    """
+    weights = np.exp(np.sort(largest_log_weights) - largest_log_weights.max())
+    excess = weights[1:] - weights[0]
+    n = excess.size
+    if n >= 5 and excess[-1] < 1e-9:
+        return -math.inf
+    if n < 5 or (quartile := excess[int(n / 4 + 0.5) - 1]) < 1e-290:
+        return math.inf
+    points = 30 + int(math.sqrt(n))
+    grid = (1 - np.sqrt(points / (np.arange(points) + 0.5))) / (3 * quartile) + 1 / excess[-1]
+    if n > 1000:  # the likelihood is then so sharp that a coarse pass rules out most of the grid
+        coarse = _pareto_profile(grid[::8], excess)
+        first, last = 8 * np.flatnonzero(~(coarse < coarse.max() - 50))[[0, -1]]
+        grid = grid[max(0, first - 8) : last + 9]
+    profile = _pareto_profile(grid, excess)
+    best = np.average(grid, weights=np.exp(profile - profile.max()))
+    return float(np.log1p(-best * excess).sum() + 10 * 0.5) / (n + 10)  # with a weak prior at 1/2
+
+
+def _pareto_profile(grid: np.ndarray, excess: np.ndarray) -> np.ndarray:
+    step = max(1, _FLOATS_IN_CHUNK // excess.size)
+    shapes = np.concatenate(
+        [np.log1p(-grid[i : i + step, None] * excess).mean(1) for i in range(0, grid.size, step)]
+    )
+    return excess.size * (np.log(-grid / shapes) - shapes - 1)

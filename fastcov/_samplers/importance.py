@@ -1,0 +1,151 @@
+"""Importance sampling: choosing what to draw from, and judging the weights."""
+
+import functools
+import math
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+import scipy
+
+from .._likelihoods.gaussian import Likelihood
+from .._linalg import outer, upper_factor
+from .._models.target import Target, likelihood_alone
+from .._runtime.seeds import new_key
+from ..distributions import InverseWishart
+from ..distributions.base import unchecked
+from .accumulation import Sampler, WeightedSums, run
+from .modes import Modes, modes_of
+from .proposals import Mixture, adapted, has_mirror_modes
+from .weighted_draws import BlockSampler, FusedSampler
+from .weighted_sample import WeightedSample
+
+_SMALLEST_WEIGHTS_ESS = 100
+_LARGEST_PARETO_K = 0.7
+
+# For `sample_if_it_suits`.
+_MOST_COLUMNS_TO_TRY = 30
+_GOOD_SHARE = 0.1
+_LAST_RESORT_SHARE = 0.002
+_MOST_DRAWS = 1_000_000
+_WANTED_ESS = 30_000
+
+
+def weighted_sample(
+    likelihood: Likelihood,
+    target: Target,
+    source: Any,
+    is_prior: bool,
+    draws: int,
+    rtol: float | None,
+    executor: Executor | None,
+    workers: int | None,
+    rng: np.random.Generator,
+    progress: bool | None,
+) -> WeightedSample:
+    """From an `InverseWishart`, from a prior's `rvs`, or if `source` is None from an adapted proposal."""
+    modes, is_adaptive = modes_of(target, rng), source is None
+    if isinstance(source, InverseWishart):
+        source = Mixture.of([unchecked(InverseWishart, source.df, source.scale / outer(target.units))])
+    elif is_adaptive and _misses_modes(target, modes, source := _adapted(target, modes, rng)[0], rng):
+        raise RuntimeError(
+            "the posterior has modes with correlations of opposite signs, or others, which no inverse "
+            "Wishart covers. Check that the prior is in the units of the data, or use fit(data, prior)"
+        )
+    weighed = target if isinstance(source, Mixture) else likelihood_alone(likelihood, target.units)
+    sampler = _sampler(weighed, source, modes, rng)
+    is_enough = None if rtol is None else functools.partial(_is_accurate, sampler.centre, rtol)
+    sample = _judged(
+        WeightedSample(sampler, *run(sampler, draws, is_enough, workers, executor, progress)), is_adaptive
+    )
+    problems = sample.problems
+    if problems and is_adaptive and sample.sums.ess < 0.02 * draws:
+        raise RuntimeError(f"no inverse Wishart is close enough to this posterior. {problems[0]}")
+    if not (is_adaptive or is_prior or problems or _has_finite_variance(target, source.components[0])):
+        problems.append(
+            "The proposal has lighter tails than the posterior, so the estimates have infinite variance and "
+            'mcse is too small. Use proposal="adaptive", or lower the proposal\'s df and scale.'
+        )
+    if not (is_adaptive or is_prior or problems) and _ess_over_modes(target, modes, source, draws, rng) < 50:
+        problems.append(
+            "The posterior has several modes and the proposal hardly reaches one of them, so the estimates "
+            'are wrong by more than mcse. Use proposal="adaptive".'
+        )
+    if is_enough and not is_enough(sample.sums):
+        problems.append(f"The run did not reach rtol={rtol:g} in {draws:,} draws. Allow more.")
+    return sample
+
+
+def sample_if_it_suits(
+    target: Target, modes: Modes, rng: np.random.Generator, progress: bool | None
+) -> WeightedSample | None:
+    """A run with an adapted proposal, or None unless its weights are good by a wide margin.
+
+    The margin is narrower where chains do badly: between modes that are apart, and at the edge of a support.
+    """
+    if len(target.units) > _MOST_COLUMNS_TO_TRY:
+        return None
+    (source, share), is_hard = _adapted(target, modes, rng), modes.are_apart or modes.have_walls
+    least_share, largest_k = (_LAST_RESORT_SHARE, _LARGEST_PARETO_K) if is_hard else (_GOOD_SHARE, 0.5)
+    if share < least_share or _misses_modes(target, modes, source, rng):
+        return None
+    sampler = _sampler(target, source, modes, rng)
+    draws = math.ceil(min(_MOST_DRAWS, _WANTED_ESS / share) / sampler.block_size) * sampler.block_size
+    sample = WeightedSample(sampler, *run(sampler, draws, None, None, None, progress))
+    is_good = sample.pareto_k < largest_k or sample.sums.ess > 0.9 * draws
+    return sample if is_good and sample.sums.ess > least_share / 2 * draws else None
+
+
+def _adapted(target: Target, modes: Modes, rng: np.random.Generator) -> tuple[Mixture, float]:
+    return adapted(target, modes.fits, modes.have_walls, rng)
+
+
+def _misses_modes(target: Target, modes: Modes, proposal: Mixture, rng: np.random.Generator) -> bool:
+    return not modes.are_all or (target.prior is not None and has_mirror_modes(target, proposal, rng))
+
+
+def _sampler(target: Target, source: Any, modes: Modes, rng: np.random.Generator) -> Sampler:
+    centre, key = modes.fits[0].scale / modes.fits[0].df, new_key(rng)
+    if isinstance(source, Mixture) and target.prior is None:
+        return FusedSampler(target, source.components[0], centre, key)
+    return BlockSampler(target, source, centre, key)
+
+
+def _judged(sample: WeightedSample, is_adaptive: bool) -> WeightedSample:
+    ess, k, draws = sample.sums.ess, sample.pareto_k, sample.sums.draws
+    # A heavy tail among weights that are nearly equal does no harm.
+    if ess < _SMALLEST_WEIGHTS_ESS or (k > _LARGEST_PARETO_K and ess < 0.9 * draws):
+        advice = "Use fit(data, prior)" if is_adaptive else 'Use proposal="adaptive"'
+        sample.problems.append(
+            f"The importance weights cannot be trusted: the ESS of {draws:,} draws is {ess:.1f} "
+            f"(wanted: {_SMALLEST_WEIGHTS_ESS}), and Pareto k is {k:.2f} (wanted: under "
+            f"{_LARGEST_PARETO_K}). {advice}, or many more draws."
+        )
+    return sample
+
+
+def _is_accurate(centre: np.ndarray, rtol: float, sums: WeightedSums) -> bool:
+    rows, columns = np.triu_indices(len(centre))
+    sds = np.sqrt(centre.diagonal() + sums.mean[rows == columns])
+    return sums.ess >= _SMALLEST_WEIGHTS_ESS and bool((sums.mcse <= rtol * sds[rows] * sds[columns]).all())
+
+
+def _has_finite_variance(target: Target, proposal: InverseWishart) -> bool:
+    """Known only under a conjugate prior: the squared weights are then an inverse-Wishart kernel."""
+    if target.power or target.prior:
+        return True
+    df, scale = 2 * target.df - proposal.df, 2 * target.scale - proposal.scale
+    return bool(df > proposal.dim - 1) and upper_factor(scale) is not None
+
+
+def _ess_over_modes(
+    target: Target, modes: Modes, source: Mixture, draws: int, rng: np.random.Generator
+) -> float:
+    """What a proposal's ESS would be if it had met every mode, judged from draws that do meet them."""
+    if not modes.fits[1:]:
+        return math.inf
+    pilot = (cover := _adapted(target, modes, rng)[0]).rvs(4000, rng=rng)
+    log_weights = target.log_weights(cover, pilot)
+    pilot, log_weights = pilot[log_weights > -np.inf], log_weights[log_weights > -np.inf]
+    squares = scipy.special.logsumexp(2 * log_weights + cover.logpdf(pilot) - source.logpdf(pilot))
+    return draws * math.exp(2 * scipy.special.logsumexp(log_weights) - squares) / 4000

@@ -1,0 +1,66 @@
+"""Lengthening chains until they pass their checks."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from .chain_sample import LARGEST_RHAT, ChainSample
+from .chains import ChainRun
+
+_WANTED_ESS = 800
+_MOST_EFFORT = 1000  # times the first run
+_MOST_EFFORT_BETWEEN_MODES = 20
+_MOST_SECONDS_ON_RARE_PAIRS = 15  # as estimated, not measured, so that a seed fixes the outcome
+_USUAL_CAUSE = "The prior may conflict with the data or be nearly improper, or too many cells may be missing"
+
+
+def until_mixed(
+    run: Callable[[int, bool], ChainSample],
+    most_effort: float | None = None,
+    cause: str = _USUAL_CAUSE,
+) -> ChainSample:
+    """`run` takes a multiple of the first run's effort, and whether to go on from the last run's draws."""
+    effort, goes_on, most = 1, False, most_effort or _MOST_EFFORT
+    while True:
+        sample = run(effort, goes_on)
+        bulk, tail, rhat = sample.worst
+        ess, rhat = min(bulk.min(), 2 * tail.min()), rhat.max()
+        if not sample.problems and (ess >= _WANTED_ESS or effort > 8 or sample.units.shape[-1] > 30):
+            return sample
+        # Both fall in proportion to the effort, so a hopeless run can be given up early.
+        shortfall = max(_WANTED_ESS / ess, (rhat - 1) / (LARGEST_RHAT - 1))
+        if sample.problems and (effort >= most or (effort >= most / 20 and effort * shortfall > 3 * most)):
+            raise RuntimeError(
+                f"the chains did not mix in {effort} times their usual length (ESS {bulk.min():.0f}, R-hat "
+                f"{rhat:.3f}). {cause}"
+            )
+        goes_on = shortfall < 4
+        effort = math.ceil(effort * (2 if goes_on or effort == 1 else min(shortfall, 8)))
+        del sample  # its draws may fill most of the memory
+
+
+def mixed(chains: ChainRun) -> ChainSample:
+    step, table, stretch = chains.step, chains.likelihood.incomplete, 1
+    draws, warmup = chains.first_run
+
+    def run(effort: int, goes_on: bool) -> ChainSample:
+        nonlocal stretch
+        if goes_on:
+            return chains.extend(math.ceil(effort / stretch))
+        # With a true gradient, a longer trajectory gains more than several short ones.
+        stretch = min(effort, 4) if step.leapfrog_steps and step.has_exact_gradient and not table else 1
+        thin, chains.leapfrog_steps = math.ceil(effort / stretch), stretch * step.leapfrog_steps
+        return chains.restart(draws, warmup * thin, thin)
+
+    if step.has_modes_apart:
+        cause = "The posterior has modes far apart, too many or too rough to weigh; fit a prior for each"
+        return until_mixed(run, _MOST_EFFORT_BETWEEN_MODES, cause)
+    if table and (seconds := chains.seconds_on_rare_pairs * (warmup + draws)):
+        rarest = ", ".join(map(table.label, np.argsort(np.median(table.overlaps, 1))[:3]))
+        cause = (
+            f"Too few rows have some columns together with the others, above all {rarest}. Drop those, or "
+            "call gibbs with a large thin"
+        )
+        return until_mixed(run, np.clip(_MOST_SECONDS_ON_RARE_PAIRS / seconds, 4, _MOST_EFFORT), cause)
+    return until_mixed(run)

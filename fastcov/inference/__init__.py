@@ -1,1 +1,0 @@
-"""The methods, one to a module."""
