@@ -17,11 +17,19 @@ def conjugate(
 
     Parameters
     ----------
-    data : array_like of shape (n, d) or (k, n, d), DataFrame or Scatter
     prior : InverseWishart, NormalInverseWishart, Jeffreys or IndependenceJeffreys
         An inverse-Wishart scale is in the squared units of the data, so choose it with them in mind.
-    assume_centered : bool
-        Whether the mean is known to be zero.
+    data, assume_centered
+        See `fastcov`.
+
+    Returns
+    -------
+    ExactPosterior
+
+    Raises
+    ------
+    ValueError
+        If cells are missing, or a Jeffreys prior meets too few rows, or constant or collinear columns.
     """
     if not isinstance(model := as_prior(prior), ConjugatePrior):
         raise TypeError(f"prior {prior!r} is not conjugate; use fit(data, prior)")

@@ -36,20 +36,27 @@ def empirical_bayes(
 ) -> EmpiricalBayesPosterior:
     """Shrink the sample covariance toward a target, by as much as the marginal likelihood favours.
 
-    It suits point estimates. Its intervals ignore the uncertainty of the fitted prior, and at the boundary,
-    where the estimate is the target itself, there are none. For intervals use `fit`.
-
     Parameters
     ----------
-    data : array_like of shape (n, d) or (k, n, d), DataFrame or Scatter
     target : str or array_like of shape (d, d)
         The prior mean. "diagonal" has the sample variances, "identity" their average in every column, and
         "constant_correlation" the sample variances and the average sample correlation. "sample" is the
         classroom prior InverseWishart(df, df S / n), whose optimum is always at the boundary.
     df : float, optional
         Fix the prior's degrees of freedom: above d + 1, or above d - 1 for "sample".
-    assume_centered : bool
-        Whether the mean is known to be zero.
+    data, assume_centered
+        See `fastcov`.
+
+    Returns
+    -------
+    EmpiricalBayesPosterior
+        It suits point estimates. Its intervals ignore the uncertainty of the fitted prior, and at the
+        boundary, where the estimate is the target itself, there are none. For intervals use `fit`.
+
+    Raises
+    ------
+    ValueError
+        If cells are missing, or constant or collinear columns leave the evidence with no maximum.
     """
     likelihood = likelihood_of(as_scatter(data, assume_centered))
     name = target if isinstance(target, str) else "given"

@@ -35,20 +35,27 @@ def fit(
 ) -> Posterior:
     """The posterior of the covariance matrix, by the method that suits the prior and the data.
 
-    A conjugate prior gives an `ExactPosterior`. `LKJ` and `CustomPrior` give an `ImportancePosterior` if the
-    weights are good. Anything else, and any data with missing cells, give a `ChainPosterior`. The result
-    has passed its diagnostics: chains are lengthened until they do, and if that fails, `fit` raises.
-
     Parameters
     ----------
     data : array_like of shape (n, d) or (k, n, d), DataFrame or Scatter
-        NaN, masked and NA cells are taken to be missing at random.
+        One row for each observation. NaN, masked and NA cells are taken to be missing at random.
     prior : optional
-        By default ``FactorShrinkage()``, which is free of units and works with fewer rows than columns.
-    assume_centered : bool
-        Whether the mean is known to be zero.
-    rng, workers, progress
-        As for `gibbs`.
+        By default `FactorShrinkage`, which is free of units and works with fewer rows than columns.
+    assume_centered, rng, workers, progress
+        See `fastcov`.
+
+    Returns
+    -------
+    Posterior
+        It has passed its diagnostics. A conjugate prior gives an `ExactPosterior`, and `LKJ` or `CustomPrior`
+        an `ImportancePosterior` if the weights are good. Anything else, or gaps, give a `ChainPosterior`.
+
+    Raises
+    ------
+    ValueError
+        If there is no posterior, as with constant or collinear columns. The message names them.
+    RuntimeError
+        If the chains do not mix, even after being lengthened.
     """
     model, rng = as_prior(FactorShrinkage() if prior is None else prior), generator(rng)
     Progress(0, progress)  # a bad value is an error whichever method runs

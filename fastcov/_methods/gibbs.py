@@ -27,13 +27,10 @@ def gibbs(
     workers: int | None = None,
     progress: bool | None = None,
 ) -> ChainPosterior:
-    """Sample the posterior under the Huang-Wand prior. It works with fewer rows than columns.
-
-    A run that has not mixed gives an `UnreliableRunWarning`. `fit` lengthens the run by itself instead.
+    """Sample the posterior under the Huang-Wand prior. It takes missing cells, and fewer rows than columns.
 
     Parameters
     ----------
-    data : array_like of shape (n, d) or (k, n, d), DataFrame or Scatter
     prior : HuangWand, optional
         By default ``HuangWand()``, whose scales come from the data.
     draws : int
@@ -41,18 +38,22 @@ def gibbs(
     warmup : int, optional
         The sweeps to discard first; by default 200 times `thin`.
     chains : int
-        With missing cells it is rounded up to a multiple of 8.
+        The number of chains. With missing cells it is rounded up to a multiple of 8.
     thin : int
         Keep one sweep in so many, to run longer in the same memory. The others are kept only as a
-        summary: ``mean()`` and `mcse` rest on every sweep.
-    assume_centered : bool
-        Whether the mean is known to be zero.
-    rng : optional
-        Anything that `numpy.random.default_rng` takes.
-    workers : int, optional
-        The most threads to use; all cores by default. The result does not depend on it.
-    progress : bool, optional
-        Whether to show a progress bar; by default only for a long run on a terminal.
+        summary: ``mean()`` and ``mcse`` rest on every sweep.
+    data, assume_centered, rng, workers, progress
+        See `fastcov`.
+
+    Returns
+    -------
+    ChainPosterior
+        With an `UnreliableRunWarning` if it has not mixed. `fit` lengthens the run by itself instead.
+
+    Raises
+    ------
+    ValueError
+        If constant or collinear columns leave no posterior.
     """
     if not isinstance(model := as_prior(HuangWand() if prior is None else prior), HierarchicalPrior):
         raise TypeError(f"gibbs needs a HuangWand prior; for {model.name} use fit(data, prior)")

@@ -34,13 +34,12 @@ def importance(
 ) -> ImportancePosterior:
     """Weighted Monte Carlo, in constant memory however many draws it makes.
 
-    A run whose weights cannot be trusted gives an `UnreliableRunWarning`. If even the adaptive proposal
-    collapses, as it can for many columns and few rows, that is an error; use `fit`.
-
     Parameters
     ----------
     data : array_like of shape (n, d), DataFrame or Scatter
+        One data set, with no missing cells.
     prior : any but FactorShrinkage
+        Only a proper one gives a log evidence.
     draws : int
         The number of draws; with `rtol`, the most that may be made.
     proposal : "adaptive", "prior" or InverseWishart
@@ -49,15 +48,20 @@ def importance(
     rtol : float, optional
         Stop once every ``mcse[i, j]`` is at most ``rtol * sqrt(mean[i, i] * mean[j, j])``.
     executor : concurrent.futures.Executor, optional
-        Run the draws there, as with a Dask ``client.get_executor()``. The result does not depend on it.
-    assume_centered : bool
-        Whether the mean is known to be zero.
-    rng : optional
-        Anything that `numpy.random.default_rng` takes.
-    workers : int, optional
-        The most threads to use: by default all cores, or one in each task of an executor.
-    progress : bool, optional
-        Whether to show a progress bar; by default only for a long run on a terminal.
+        Run the draws there, as with a Dask ``client.get_executor()``, by default on one thread in each
+        task. The result does not depend on it.
+    assume_centered, rng, workers, progress
+        See `fastcov`.
+
+    Returns
+    -------
+    ImportancePosterior
+        With an `UnreliableRunWarning` if its weights cannot be trusted.
+
+    Raises
+    ------
+    RuntimeError
+        If even the adaptive proposal collapses, as it can for many columns and few rows; use `fit`.
     """
     model, draws, rng = as_prior(prior), checks.count(draws, "draws", 1), generator(rng)
     rtol = None if rtol is None else checks.number_above(rtol, "rtol", 0)

@@ -17,13 +17,17 @@ def mle(data: Data, *, assume_centered: bool = False) -> np.ndarray:
 
     Parameters
     ----------
-    data : array_like of shape (n, d) or (k, n, d), DataFrame or Scatter
-    assume_centered : bool
-        Whether the mean is known to be zero.
+    data, assume_centered
+        See `fastcov`.
 
     Returns
     -------
     ndarray, shape (d, d) or (k, d, d)
+
+    Raises
+    ------
+    ValueError
+        If incomplete rows do not fix it, as when two columns share fewer than three rows; use `fit`.
     """
     summary = summarise(data, assume_centered)
     if isinstance(summary, Incomplete):

@@ -129,8 +129,8 @@ class NormalInverseWishart(ConjugatePrior):
         The prior mean of the mean. One number serves for every column.
     mean_precision : float
         How many rows `loc` is worth; positive.
-    df, scale
-        As for `InverseWishart`.
+    df, scale : float, and array_like of shape (d, d)
+        As for `InverseWishart`. That distribution is the attribute ``covariance``.
     """
 
     covariance: InverseWishart
@@ -144,10 +144,12 @@ class NormalInverseWishart(ConjugatePrior):
 
     @property
     def df(self) -> float:
+        """The degrees of freedom of the covariance's prior."""
         return self.covariance.df
 
     @property
     def scale(self) -> np.ndarray:
+        """Its scale matrix, of shape (d, d)."""
         return self.covariance.scale
 
     def __repr__(self) -> str:

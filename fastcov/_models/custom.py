@@ -69,7 +69,13 @@ class CustomPrior(DensityPrior):
         return self._rvs is not None
 
     def rvs(self, size: int, *, dim: int, rng: Seed = None) -> np.ndarray:
-        """Draws (size, dim, dim) from the `rvs` that was given."""
+        """Draws of shape (size, dim, dim) from the `rvs` that was given; `ValueError` if there is none.
+
+        Parameters
+        ----------
+        size : int
+            The number of draws.
+        """
         if self._rvs is None:
             return super().rvs(size, dim=dim)
         draws = checks.square_matrices(self._rvs(size, generator(rng)), "the result of the prior's rvs")

@@ -44,7 +44,7 @@ class HuangWand(HierarchicalPrior):
         return f"HuangWand(df={self.df:g}, scale={None if self.scale is None else self.scale.tolist()})"
 
     def logpdf(self, x: ArrayLike) -> Any:
-        """The log density at matrices (..., d, d), with a integrated out. It needs a `scale`."""
+        """The log density at each matrix, with a integrated out; `ValueError` if the prior has no `scale`."""
         x = checks.square_matrices(x, "x", self.labels)
         d, scales = x.shape[-1], self._scales(x.shape[-1])
         density = self._log_constant(scales) + log_det_power(x, -(self.df + 2 * d) / 2)
@@ -53,7 +53,7 @@ class HuangWand(HierarchicalPrior):
         return checks.plain(density - (self.df + d) / 2 * np.log(precision + scales**-2.0 / self.df).sum(-1))
 
     def rvs(self, size: int | tuple[int, ...] | None = None, *, dim: int, rng: Seed = None) -> np.ndarray:
-        """Draws of shape (*size, dim, dim). It needs a `scale`."""
+        """Covariance matrices, of shape ``(*size, dim, dim)``; `ValueError` if the prior has no `scale`."""
         rng, scales = generator(rng), self._scales(checks.count(dim, "dim", 1))
         draws = InverseWishart(self.df + dim - 1, np.eye(dim)).rvs(size, rng=rng)
         return draws * outer(np.abs(rng.normal(0, math.sqrt(self.df), draws.shape[:-1])) * scales)

@@ -122,7 +122,7 @@ class LKJ(DensityPrior):
         return terms, scales**2, float(of_sds + d * math.lgamma(df / 2) - log_multigamma(df, d))
 
     def rvs(self, size: int | tuple[int, ...] | None = None, *, dim: int, rng: Seed = None) -> np.ndarray:
-        """Covariance matrices, of shape (*size, dim, dim)."""
+        """Covariance matrices, of shape ``(*size, dim, dim)``."""
         self._terms(checks.count(dim, "dim", 1))
         rng = generator(rng)
         correlations = standardise(Wishart(self._wishart_df(dim), np.eye(dim)).rvs(size, rng=rng))[1]

@@ -26,10 +26,7 @@ class UnreliableRunWarning(UserWarning):
 
 
 class Posterior(KeepsWorkers, abc.ABC):
-    """The posterior distribution of a covariance matrix.
-
-    `of` is "covariance", "precision", "correlation" or "partial_correlation", of shape (d, d), or "sd",
-    of shape (d,). For a batch of k data sets, every result has a leading axis of k as well.
+    """The posterior distribution of a covariance matrix. For a batch, every result gains an axis of k.
 
     Attributes
     ----------
@@ -68,26 +65,29 @@ class Posterior(KeepsWorkers, abc.ABC):
 
     @property
     def location(self) -> np.ndarray:
-        """The centre of the posterior of the mean; zero if that was assumed."""
+        """The centre of the posterior of the mean, of shape (d,); zero if that was assumed."""
         if (self._observed.mean_precision == 0).any():
             raise ValueError("the mean is unknown and there are no rows; use a NormalInverseWishart prior")
         return self._observed.location.copy()
 
     def mean(self, of: Of = "covariance") -> np.ndarray:
-        """The posterior mean of each entry."""
+        """The posterior mean of each entry; `ValueError` if the rows are too few for it to exist."""
         return self._mean(self._with_moment(of, 1))
 
     def std(self, of: Of = "covariance") -> np.ndarray:
-        """The posterior standard deviation of each entry."""
+        """The posterior standard deviation of each entry; `ValueError` if it does not exist."""
         return self._std(self._with_moment(of, 2))
 
     def interval(self, level: float = 0.95, of: Of = "covariance") -> tuple[np.ndarray, np.ndarray]:
-        """The ends (low, high) of each entry's equal-tailed credible interval."""
+        """The ends (low, high) of each entry's equal-tailed credible interval.
+
+        A sampled posterior raises `ValueError` for a level that leaves less than one draw in each tail.
+        """
         low, high = self._quantiles(quantity_named(of), tail_probabilities(level))
         return low, high
 
     def rvs(self, size: int | tuple[int, ...] | None = None, *, rng: Seed = None) -> np.ndarray:
-        """Covariance matrices from the posterior, of shape (*size, d, d)."""
+        """Covariance matrices, of shape ``(*size, d, d)``. A sampled posterior resamples its own draws."""
         shape = checks.shape_of(size) + self.batch_shape
         out = allocate((*shape, self.dim, self.dim), "lower size")
         if out.size:
@@ -95,7 +95,7 @@ class Posterior(KeepsWorkers, abc.ABC):
         return out
 
     def predict(self, size: int | tuple[int, ...] | None = None, *, rng: Seed = None) -> np.ndarray:
-        """New rows, of shape (*size, d), each from its own draw of the mean and the covariance."""
+        """New rows, of shape ``(*size, d)``, each from its own draw of the mean and the covariance."""
         location = self.location
         out = allocate(checks.shape_of(size) + location.shape, "lower size")
         if out.size:
@@ -106,15 +106,18 @@ class Posterior(KeepsWorkers, abc.ABC):
 
     @abc.abstractmethod
     def expect(self, func: Callable[[np.ndarray], Any], *, vectorized: bool = False) -> Any:
-        """The posterior mean of ``func(covariance)``, which may be a number or an array.
-
-        `func` gets one (d, d) matrix, or if `vectorized`, which is far faster, a stack (m, d, d).
-        """
+        """The posterior mean of ``func(covariance)``; `ValueError` if `func` returns NaN."""
 
     def summary(
         self, level: float = 0.95, of: Of | Sequence[Of] = ("sd", "correlation", "covariance")
     ) -> Summary:
-        """A labelled table of means, standard deviations and intervals, with the diagnostics."""
+        """A `Summary`: a labelled table of means, standard deviations and intervals, with the diagnostics.
+
+        Parameters
+        ----------
+        of : str or sequence of str
+            The quantities to show, each as for `mean`.
+        """
         probabilities, sections, notes = tail_probabilities(level), [], self._notes()
         names: Any = of if isinstance(of, list | tuple) else [of]
         for name in names:
@@ -132,7 +135,10 @@ class Posterior(KeepsWorkers, abc.ABC):
     def to_arviz(self, *, draws: int = 4000, rng: Seed = None) -> Any:
         """Covariance, correlation and sd for ArviZ: an InferenceData before ArviZ 1, and a DataTree since.
 
-        A `ChainPosterior` gives its own chains. Any other gives so many `draws` from `rvs`, as four chains.
+        Parameters
+        ----------
+        draws : int
+            How many to take from `rvs`, as four chains. A `ChainPosterior` gives its own chains instead.
         """
         return arviz_data(self._chains(checks.count(draws, "draws", 4), rng), self.names)
 

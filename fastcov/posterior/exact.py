@@ -45,7 +45,10 @@ class ExactPosterior(Posterior):
 
     @functools.cached_property
     def log_evidence(self) -> Any:
-        """The log density of the data; with a flat prior on the mean, that of its n - 1 contrasts."""
+        """The log density of the data, or of its n - 1 contrasts under a flat prior on the mean.
+
+        It raises `ValueError` under a Jeffreys prior, which is improper.
+        """
         if self._evidence is None:
             raise ValueError(IMPROPER_PRIOR)
         return checks.plain(self._evidence())
@@ -62,9 +65,12 @@ class ExactPosterior(Posterior):
         draws: int = 100_000,
         rng: Seed = None,
     ) -> Any:
-        """The posterior mean of ``func(covariance)``, estimated from so many fresh draws, in bounded memory.
+        """The posterior mean of ``func(covariance)``, by Monte Carlo in bounded memory.
 
-        `func` gets one (d, d) matrix, or if `vectorized`, which is far faster, a stack (m, d, d).
+        Parameters
+        ----------
+        draws : int
+            The number of fresh draws to average over.
         """
         blocks = self.distribution.iter_rvs(checks.count(draws, "draws", 1), rng=rng)
         return average(func, vectorized, ((block, None) for block in blocks))

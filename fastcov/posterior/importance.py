@@ -31,8 +31,6 @@ class ImportancePosterior(SampledPosterior):
         The effective sample size, (sum w)^2 / sum w^2.
     pareto_k : float
         The tail shape of the weights. Above 0.7 the estimates and their errors are unreliable.
-    log_evidence, log_evidence_mcse : float
-        As for `ExactPosterior`, and its Monte Carlo standard error.
     """
 
     def __init__(
@@ -48,7 +46,7 @@ class ImportancePosterior(SampledPosterior):
 
     @property
     def proposal(self) -> Any:
-        """The distribution that was sampled: an `InverseWishart`, or the prior.
+        """The distribution that was sampled, which is an `InverseWishart` or the prior.
 
         For several modes, or a prior with a bounded support, it is a mixture with `components` and `shares`.
         """
@@ -61,12 +59,14 @@ class ImportancePosterior(SampledPosterior):
 
     @property
     def log_evidence(self) -> float:
+        """The estimate of what `ExactPosterior.log_evidence` gives exactly."""
         if math.isnan(self._log_evidence):
             raise ValueError(IMPROPER_PRIOR)
         return self._log_evidence
 
     @property
     def log_evidence_mcse(self) -> float:
+        """The Monte Carlo standard error of `log_evidence`."""
         return math.sqrt(max(0.0, 1 / self.ess - 1 / self.n_draws))
 
     def expect(self, func: Callable[[np.ndarray], Any], *, vectorized: bool = False) -> Any:
@@ -86,8 +86,11 @@ class ImportancePosterior(SampledPosterior):
     ) -> tuple[np.ndarray, np.ndarray]:
         """The ends (low, high) of each entry's equal-tailed credible interval.
 
-        With `all_draws`, a run too long for the 64 MB sample is made again, in bounded memory, to place
-        the ends as accurately as the whole run allows.
+        Parameters
+        ----------
+        all_draws : bool
+            Make a run that is too long for the 64 MB sample again, in bounded memory, to place the ends as
+            accurately as the whole run allows.
         """
         if not all_draws or self.n_draws <= self._run.capacity:
             return super().interval(level, of)

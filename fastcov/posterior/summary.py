@@ -21,7 +21,19 @@ class Section(NamedTuple):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Summary:
-    """Print it, show it in a notebook, or call `to_pandas`. A value that does not exist is NaN."""
+    """Print it, show it in a notebook, or call `to_pandas`. A value that does not exist is NaN.
+
+    Attributes
+    ----------
+    title, names, level : str, list of str, and float
+        The method and the size of the data, the columns, and the probability of the intervals.
+    sections : list
+        The numbers, for each quantity; `to_pandas` labels them.
+    diagnostics : dict
+        The method's figures, such as "lowest ESS".
+    problems, notes : list of str
+        Why the run cannot be trusted, if so, and any other remarks.
+    """
 
     title: str
     names: list[str]
@@ -45,7 +57,13 @@ class Summary:
         return frame if is_batch else frame.droplevel("item")
 
     def to_string(self, max_rows: int | None = None) -> str:
-        """The table as text, with at most so many rows for each quantity."""
+        """The table as text.
+
+        Parameters
+        ----------
+        max_rows : int, optional
+            The most rows for each quantity; by default all.
+        """
         blocks = ["\n".join([self.title, *self._remarks()])]
         for section in self.sections:
             if table := self._table(section, max_rows):
