@@ -1,11 +1,16 @@
 """Compiled windows on the kernels' vector functions, which Python cannot call directly."""
 
+import functools
+
 import numba
 import numpy as np
 
 from fastcov._kernels.base import elementary
 from fastcov._kernels.base.memory import grid_of, new_arena, part, release, seen_as
 from fastcov._kernels.base.simd import LANES, from_bits, to_bits, zero_lanes
+from fastcov._kernels.chains import separable
+from fastcov._kernels.chains.driver import new_chains
+from fastcov._kernels.chains.workspace import row_of
 from fastcov._kernels.random import bits, variates, ziggurat
 
 
@@ -55,3 +60,31 @@ def fill_variates(key, block, df, out):
         if df:
             state = variates.normals_to_chis(state, table, batch)
     release(arena)
+
+
+@functools.cache
+def _evaluator(step):
+    new_model, log_density, is_separable = step.new_model, step.log_density, step is separable
+
+    @numba.njit
+    def evaluate(bounds, counts, parameters, states, positions, wants_value, values, gradients):
+        arena, zero = new_arena(), zero_lanes(LANES)
+        chains = new_chains(arena, grid_of(bounds), row_of(grid_of(counts), 0), 0, states, 0)
+        model = new_model(arena, parameters, 0, chains)
+        if is_separable:
+            separable.whiten_scatter(chains, model)
+        for i in range(len(positions)):
+            position = row_of(seen_as(grid_of(positions), zero), i)
+            gradient = row_of(seen_as(grid_of(gradients), zero), i)
+            seen_as(grid_of(values), zero)[i] = log_density(chains, model, position, gradient, wants_value)
+        release(arena)
+
+    return evaluate
+
+
+def log_densities(run, positions, wants_value):
+    """The values and gradients of a `ChainRun`'s target, at positions (k, coordinate, LANES)."""
+    problem, values, gradients = run.problem, np.zeros((len(positions), LANES)), np.zeros(positions.shape)
+    given = problem.bounds, problem.counts, problem.parameters, run.states
+    _evaluator(run.step.kernel)(*given, positions, wants_value, values, gradients)
+    return values, gradients
