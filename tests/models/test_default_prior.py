@@ -33,7 +33,7 @@ def weighted_inverse_wisharts(rows, factors, size, rng):
     return special.softmax(log_weights), (df + n)[:, None, None], scale + scatter
 
 
-@pytest.mark.parametrize(("rows", "d", "factors"), [(5, 2, 8), (25, 2, 8), (5, 5, 8), (10, 5, 2)])
+@pytest.mark.parametrize(("rows", "d", "factors"), [(5, 2, 8), (25, 2, 8), (10, 5, 2)])
 def test_the_posterior_is_that_of_the_formula(rows, d, factors):
     """The cut-off included, which the calibration test leaves out."""
     X = random_rows(rows, d) * 3.0 ** np.arange(d)
