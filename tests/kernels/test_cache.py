@@ -15,16 +15,27 @@ from helpers import run_code
 import fastcov as fc
 from fastcov._kernels.base.compilation import cpu_features, kernel
 
-DRAW = """
+# The smallest kernel that has specialisations, and a callee among the package's kernels.
+BITS = """
 import numpy as np, fastcov as fc
-from fastcov._kernels.random.draws import draw_kernel
-draw = fc.Wishart(90, np.eye({d})).rvs(rng=0)
-print(draw.sum().hex(), sum(draw_kernel({d}).serial.stats.cache_misses.values()), fc.__file__)
+from fastcov._kernels.base.compilation import kernel
+from fastcov._kernels.random.bits import next_bits
+
+def last_bits(word):
+    state = word, word, word, word
+    for _ in range(count):
+        state, bits = next_bits(state)
+    return bits
+
+dispatcher = kernel(last_bits, count={count})
+print(dispatcher(np.uint64(7)), sum(dispatcher.stats.cache_misses.values()), fc.__file__)
 """
 
 
-def expected(d):
-    return fc.Wishart(90, np.eye(d)).rvs(rng=0).sum().hex()
+def expected(count):
+    generator = np.random.SFC64()
+    generator.state = generator.state | {"state": {"state": np.full(4, 7, np.uint64)}}
+    return str(generator.random_raw(count)[-1])
 
 
 @pytest.fixture
@@ -39,20 +50,20 @@ def install(tmp_path, monkeypatch):
 
 
 def test_cold_processes_share_a_cache_that_an_edit_makes_stale(install):
-    dims = [2, 3, 70, 2]
+    counts = [5, 6, 70, 5]
     children = [
-        subprocess.Popen([sys.executable, "-c", DRAW.format(d=d)], stdout=subprocess.PIPE, text=True)
-        for d in dims
+        subprocess.Popen([sys.executable, "-c", BITS.format(count=k)], stdout=subprocess.PIPE, text=True)
+        for k in counts
     ]
-    assert [child.communicate(timeout=240)[0].split()[0] for child in children] == [expected(d) for d in dims]
-    for d in set(dims):
-        assert run_code(DRAW.format(d=d)).split() == [expected(d), "0", str(install / "__init__.py")]
+    assert [child.communicate(timeout=240)[0].split()[0] for child in children] == [*map(expected, counts)]
+    for k in set(counts):
+        assert run_code(BITS.format(count=k)).split() == [expected(k), "0", str(install / "__init__.py")]
 
     # A constant in a callee in another file, which Numba's own cache would not notice.
     source = install / "_kernels" / "random" / "bits.py"
     source.write_text(source.read_text().replace("rotate_left(c, 24)", "rotate_left(c, 25)"))
-    value, compilations, _ = run_code(DRAW.format(d=2)).split()
-    assert (value != expected(2), compilations) == (True, "1")
+    value, compilations, _ = run_code(BITS.format(count=5)).split()
+    assert (value != expected(5), compilations) == (True, "1")
 
 
 def test_it_runs_with_nowhere_to_write(install):
@@ -61,8 +72,10 @@ def test_it_runs_with_nowhere_to_write(install):
         package.with_name("__pycache__").touch()
     blocked = str(install / "py.typed" / "home")
     files = set(install.parent.rglob("*"))
-    output = run_code(DRAW.format(d=2), HOME=blocked, XDG_CACHE_HOME=blocked)
-    assert output.split() == [expected(2), "1", str(install / "__init__.py")]
+    code = BITS.format(count=5) + "print(fc.mle(np.arange(60_000.0).reshape(-1, 3) % 7).sum().hex())"
+    *output, estimate = run_code(code, HOME=blocked, XDG_CACHE_HOME=blocked).split()
+    assert output == [expected(5), "1", str(install / "__init__.py")]
+    assert estimate == fc.mle(np.arange(60_000.0).reshape(-1, 3) % 7).sum().hex()
     assert set(install.parent.rglob("*")) == files
 
 

@@ -298,6 +298,7 @@ def test_an_improper_posterior_is_refused():
 
 def test_fit_raises_if_the_chains_do_not_mix(monkeypatch):
     monkeypatch.setattr("fastcov._samplers.run_length._MOST_EFFORT", 2)
+    monkeypatch.setattr("fastcov._samplers.modes._MOST_CLIMBS", 2)
     rough = fc.CustomPrior(lambda x: 30 * np.sin(1e4 * x).sum((1, 2)), vectorized=True)
     with pytest.raises(RuntimeError, match="did not mix"):
         fc.fit(random_rows(30, 3), rough, rng=0)

@@ -70,7 +70,8 @@ def test_importance_sampling(d, prior):
     [(LKJ, LKJ), (fc.LKJ(1.5, stats.t(3, scale=0.5)),) * 2, (LKJ, fc.CustomPrior(compiled_lkj))],
     ids=["lognormal", "half-t", "custom"],
 )
-def test_hamiltonian_chains(d, prior, sampled):
+def test_hamiltonian_chains(d, prior, sampled, monkeypatch):
+    monkeypatch.setattr(sampled, "is_unimodal", True)  # or 300 searches would take far longer than the chains
     rng = np.random.default_rng(d)
     truths = prior.rvs(300, dim=d, rng=rng)
     data = simulate(truths, d + 4, rng)
