@@ -85,7 +85,8 @@ def test_the_three_samplers_agree(n, d):
         assert_within_error(chains.mean(), weighted.mean(), np.hypot(chains.mcse, weighted.mcse))
 
 
-def test_fifty_columns_under_a_prior_with_a_known_answer():
+def test_fifty_columns_under_a_prior_with_a_known_answer(monkeypatch):
+    monkeypatch.setattr("fastcov._samplers.modes._MOST_CLIMBS", 1)  # each takes seconds here
     X, prior = random_rows(80, 50), fc.InverseWishart(70, 20 * random_scale(50, 1))
     post, exact = fc.fit(X, fc.CustomPrior(prior.logpdf, vectorized=True), rng=0), fc.conjugate(X, prior)
     assert_within_error(post.mean(), exact.mean(), 1.1 * post.mcse)
