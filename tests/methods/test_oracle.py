@@ -92,7 +92,7 @@ def test_sampling_the_prior(data, prior, expected):
 @pytest.mark.parametrize("chains", [4, 9])  # on threads, and side by side
 def test_gibbs(data, prior, expected, chains):
     runs = [fc.gibbs(data, prior, chains=chains, rng=seed) for seed in range(200)]
-    assert sum(bool(run.problems) for run in runs) <= 1  # one long excursion in 4,000 runs lowers the ESS
+    assert sum(bool(run.problems) for run in runs) <= 4  # one sound run in 500 has an R-hat just over 1.01
     variances = np.diag(expected["mean"])
     assert_spread_matches([(run.mean().diagonal(), run.mcse.diagonal()) for run in runs], variances)
     assert runs[0].mean()[0, 1] == pytest.approx(expected["mean"][0][1], rel=1e-9)

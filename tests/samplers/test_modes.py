@@ -74,7 +74,7 @@ def test_a_given_proposal_that_covers_one_mode_is_reported():
     one_mode = fc.InverseWishart(40, 33 * np.eye(2))
     with pytest.warns(fc.UnreliableRunWarning, match="several modes"):
         fc.importance(WEAK, mixture(TWO_SCALES), proposal=one_mode, rng=0)
-    both = fc.InverseWishart(4, 6 * np.eye(2))
+    both = fc.InverseWishart(6, 12 * np.eye(2))
     post = fc.importance(WEAK, mixture(TWO_SCALES), proposal=both, draws=1_000_000, rng=0)
     assert_within_error(post.mean()[0, 0], 4.869, post.mcse[0, 0])
 
