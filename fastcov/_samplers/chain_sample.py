@@ -7,7 +7,7 @@ import numpy as np
 from .. import _checks as checks
 from .._linalg import diagonal, outer
 from .._models.target import Tails
-from .diagnostics import Convergence, SplitChains, convergence, split
+from .diagnostics import Convergence, SplitChains, convergence
 from .draws import StoredDraws, chunks
 
 # As Vehtari et al. (2021) ask.
@@ -79,7 +79,7 @@ class ChainSample(StoredDraws):
         """Of the mean of each such entry, in `units`."""
         chains = self._entry_chains()
         series = chains.reshape(-1, *chains.shape[-2:])
-        errors = [SplitChains(split(series[chunk])).mcse for chunk in chunks(len(series), series[0].size)]
+        errors = [SplitChains.of(series[chunk]).mcse for chunk in chunks(len(series), series[0].size)]
         return np.concatenate(errors).reshape(chains.shape[:-2])
 
 

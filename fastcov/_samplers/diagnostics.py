@@ -7,18 +7,20 @@ Chains are arrays of shape (..., chain, draw).
 import functools
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 
 from .._kernels.chains.autocovariance import add_lagged_products
-from .._kernels.chains.ranks import BULK, FOLDED, rank_series
+from .._kernels.chains.ranks import BULK, FOLDED, rank_kernel
+from .._runtime.threads import run_blocks, thread_count
 
-_FIRST_LAGS = 16
+_FIRST_LAGS = 12
 _MOST_DIRECT_LAGS = 512  # beyond this an FFT is cheaper
 _LONGEST_TAIL = 2**19
 _FLOATS_IN_CHUNK = 2**16
+_FLOATS_IN_RANKED_CHUNK = 2**17
 
 
 def split(chains: np.ndarray) -> np.ndarray:
@@ -29,28 +31,33 @@ def split(chains: np.ndarray) -> np.ndarray:
 
 
 class SplitChains:
-    """The variances within and between half chains. It centres `halves` in place."""
+    """The variances within and between half chains."""
 
-    def __init__(self, halves: np.ndarray) -> None:
-        *self._shape, self._chains, self._length = halves.shape
-        self._centred = np.ascontiguousarray(halves).reshape(-1, self._chains, self._length)
-        means = self._centred.mean(-1)
-        self._centred -= means[..., None]
+    def __init__(
+        self, centred: np.ndarray, means: np.ndarray, products: np.ndarray, scales: Any = 1.0
+    ) -> None:
+        """From halves less their `means`, and their first lagged `products`, all divided by `scales`."""
+        *self._shape, self._chains, self._length = centred.shape
+        self._centred, self._scales = centred.reshape(-1, self._chains, self._length), scales
+        self._autocovariances = products.reshape(len(self._centred), -1) / (self._chains * self._length)
+        self._within = self._autocovariances[:, 0] * self._length / (self._length - 1)
+        self._pooled = self._autocovariances[:, 0] + means.var(-1, ddof=1).ravel()
+
+    @classmethod
+    def of(cls, chains: np.ndarray) -> "SplitChains":
+        halves = split(chains)
+        halves -= (means := halves.mean(-1))[..., None]
         # Extreme values are scaled, so that their squares stay in range.
-        self._scales = np.abs(self._centred[:, :, :2]).max((1, 2)).clip(1e-300)
-        if (np.abs(np.log10(self._scales)) > 100).any():
-            self._centred /= self._scales[:, None, None]
-            means /= self._scales[:, None]
-        else:
-            self._scales[:] = 1
-        variances = self._autocovariance(self._centred, 1)[:, 0]
-        self._within = variances * self._length / (self._length - 1)
-        self._pooled = variances + means.var(-1, ddof=1)
+        scales = np.abs(halves[..., :2]).max((-2, -1)).clip(1e-300)
+        if not (np.abs(np.log10(scales)) > 100).any():
+            return cls(halves, means, _lagged_products(halves, _FIRST_LAGS))
+        halves /= scales[..., None, None]
+        return cls(halves, means / scales[..., None], _lagged_products(halves, _FIRST_LAGS), scales)
 
     @property
     def mcse(self) -> np.ndarray:
         """Of the mean."""
-        return np.sqrt(self._pooled.reshape(self._shape) / self.ess) * self._scales.reshape(self._shape)
+        return np.sqrt(self._pooled.reshape(self._shape) / self.ess) * self._scales
 
     @property
     def rhat(self) -> np.ndarray:
@@ -61,7 +68,7 @@ class SplitChains:
     def ess(self) -> np.ndarray:
         """The effective sample size of the mean. Most series need few lags, so more are added as needed."""
         times, pending = np.empty(len(self._centred)), np.arange(len(self._centred))
-        autocovariances = self._autocovariance(self._centred, min(_FIRST_LAGS, self._length))
+        autocovariances = self._autocovariances
         while True:
             with np.errstate(all="ignore"):
                 correlations = (
@@ -70,21 +77,20 @@ class SplitChains:
             times[pending], is_settled = _autocorrelation_time(correlations, self._length)
             if not (pending := pending[~is_settled]).size:
                 break
-            lags = 3 * correlations.shape[1]
-            lags = self._length if lags > _MOST_DIRECT_LAGS else min(lags, self._length)
-            autocovariances = self._autocovariance(self._centred[pending], lags)
+            products = _lagged_products(self._centred[pending], 3 * correlations.shape[1])
+            autocovariances = products / (self._chains * self._length)
         total = self._chains * self._length
         return total / np.maximum(times, 1 / math.log10(total)).reshape(self._shape)
 
-    def _autocovariance(self, centred: np.ndarray, lags: int) -> np.ndarray:
-        n = self._length
-        if lags <= _MOST_DIRECT_LAGS:
-            sums = np.zeros((len(centred), lags))
-            add_lagged_products(centred, sums)
-        else:
-            size = scipy.fft.next_fast_len(2 * n, real=True)
-            sums = np.fft.irfft((np.abs(np.fft.rfft(centred, size)) ** 2).sum(1), size)[:, :lags]
-        return sums / (self._chains * n)
+
+def _lagged_products(centred: np.ndarray, lags: int) -> np.ndarray:
+    """Of at least so many lags, if the halves are that long, with one row for each series."""
+    centred, n = centred.reshape(-1, *centred.shape[-2:]), centred.shape[-1]
+    if min(lags, n) > _MOST_DIRECT_LAGS:
+        size = scipy.fft.next_fast_len(2 * n, real=True)
+        return np.fft.irfft((np.abs(np.fft.rfft(centred, size)) ** 2).sum(1), size)[:, :n]
+    add_lagged_products(centred, sums := np.zeros((len(centred), min(lags, n))))
+    return sums
 
 
 def _autocorrelation_time(correlations: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
@@ -120,21 +126,39 @@ class Convergence(NamedTuple):
 def convergence(chains: np.ndarray) -> Convergence:
     """The rank-normalised ESS, that of the 5% tails, and the larger of the bulk and folded split R-hats."""
     series = chains.reshape(-1, *chains.shape[-2:])
-    step = max(1, _FLOATS_IN_CHUNK // series[0].size)
+    step = max(1, _FLOATS_IN_RANKED_CHUNK // series[0].size)
     parts = (_convergence(split(series[start : start + step])) for start in range(0, len(series), step))
     return Convergence(*(figures.reshape(chains.shape[:-2]) for figures in Convergence.joined(parts)))
 
 
 def _convergence(halves: np.ndarray) -> Convergence:
     draws = halves.reshape(len(halves), -1)
-    orders, ranked = np.empty((2, *draws.shape), np.int64), np.empty((4, *draws.shape))
-    orders[0] = draws.argsort()
-    rank_series(draws, orders, _normal_scores(draws.shape[1]), ranked)
-    ranked = ranked.reshape(4, *halves.shape)
-    folded, others = SplitChains(ranked[FOLDED]), SplitChains(ranked[:FOLDED])
+    orders, centred = np.empty((2, *draws.shape), np.int64), np.empty((4, *halves.shape))
+    _fill_order(draws, orders[0])
+    means, products = (
+        np.empty(centred.shape[:-1]),
+        np.zeros((4, len(draws), min(_FIRST_LAGS, halves.shape[-1]))),
+    )
+    arguments = draws, orders, _normal_scores(draws.shape[1]), centred, means, products
+    run_blocks(rank_kernel, range(len(draws)), arguments, thread_count(None), 15 * draws.shape[1])
+    folded, others = (SplitChains(centred[k], means[k], products[k]) for k in (FOLDED, slice(FOLDED)))
     rhat, (bulk, *tails) = np.maximum(others.rhat[BULK], folded.rhat), others.ess
     is_sound = np.isfinite(rhat) & np.isfinite(np.take_along_axis(draws, orders[0][:, [0, -1]], 1)).all(1)
     return Convergence(np.where(is_sound, bulk, 1), np.minimum(*tails), np.where(is_sound, rhat, np.inf))
+
+
+def _fill_order(draws: np.ndarray, out: np.ndarray) -> None:
+    """Twice as fast as argsort. The last bits of each draw's distance from the first hold its index."""
+    last_bits = 2 ** (draws.shape[1] - 1).bit_length() - 1
+    with np.errstate(all="ignore"):
+        bits = (draws - draws[:, :1]).view(np.int64)
+    np.right_shift(bits, 63, out=out)
+    out &= 2**63 - 1
+    out ^= bits  # as integers, these are in the order of the floats
+    out &= ~last_bits
+    out |= np.arange(draws.shape[1])
+    out.sort()
+    out &= last_bits
 
 
 @functools.lru_cache(1)

@@ -12,7 +12,7 @@ from .._runtime.progress import Progress
 from .._runtime.seeds import new_key
 from .._runtime.threads import batches, run_blocks, thread_count
 from .chain_sample import LARGEST_RHAT, SMALLEST_CHAIN_ESS, ChainSample, refuse_breakdown
-from .diagnostics import Convergence, SplitChains, convergence, split
+from .diagnostics import Convergence, SplitChains, convergence
 
 
 class GibbsSample(ChainSample):
@@ -25,8 +25,8 @@ class GibbsSample(ChainSample):
         self, model: Hierarchy, chains: np.ndarray, states: np.ndarray, mean_states: np.ndarray
     ) -> None:
         self.scatter, self.states, self.mean_state = model.scatter, states, mean_states.mean((-3, -1))
-        kept = SplitChains(split(states.swapaxes(-3, -2)))
-        means = kept if mean_states is states else SplitChains(split(mean_states.swapaxes(-3, -2)))
+        kept = SplitChains.of(states.swapaxes(-3, -2))
+        means = kept if mean_states is states else SplitChains.of(mean_states.swapaxes(-3, -2))
         self.state_mcse, self._plain_convergence = means.mcse, (kept.ess, kept.rhat)
         super().__init__("Gibbs sampler", chains, model.units, model.tails, None)
 

@@ -11,7 +11,7 @@ from .._models.target import Target
 from ..distributions import InverseWishart
 from ..distributions.base import unchecked
 from .proposals import fitted_to_support
-from .search import candidates, heights, mirror_images, valley_depths
+from .search import candidates, heights, mirror_images, sags, valley_depths
 from .variational import fit_by_regression
 
 _MEAN_FIELD_STEPS = 20
@@ -51,11 +51,11 @@ def modes_of(target: Target, rng: np.random.Generator) -> Modes:
 
 
 def _search(target: Target, fit: InverseWishart, rng: np.random.Generator) -> Modes:
-    """Climb from each candidate that a valley parts from every known mode, and from the most surprising."""
+    """Climb from each candidate that a valley parts from every known mode, and from a few beyond a sag."""
     modes = [first := _surveyed(target, fit, rng)]
     starts = np.concatenate([candidates(target, first.summit, rng), mirror_images(first.summit, rng)])
     starts = starts[heights(target, starts) > -np.inf]
-    blind = _surprising(target, first, starts)
+    blind = _surprising(target, first, starts[sags(target, starts, first.summit) > 1])
     starts = starts[valley_depths(target, starts, first.summit) > 1]
     for _ in range(_MOST_CLIMBS):
         if not blind and not len(starts):

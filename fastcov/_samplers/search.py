@@ -52,16 +52,30 @@ def mirror_images(matrix: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def valley_depths(
     target: Target, starts: np.ndarray, end: np.ndarray, path: np.ndarray = _PATH
 ) -> np.ndarray:
-    """How far the density dips on the way from each start, which is straight in log sds and correlations."""
+    """How far the density dips on the way from each start."""
+    values = _profiles(target, starts, end, path)
+    rims = np.minimum(np.maximum.accumulate(values, 1), np.maximum.accumulate(values[:, ::-1], 1)[:, ::-1])
+    return np.subtract(rims, values, out=np.zeros_like(rims), where=rims > values).max(1)
+
+
+def sags(target: Target, starts: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """How far the log density falls below a chord on the way, as where one mode takes over from another."""
+    values, share = (
+        _profiles(target, starts, end, _PATH),
+        (_PATH[1:-1] - _PATH[:-2]) / (_PATH[2:] - _PATH[:-2]),
+    )
+    with np.errstate(invalid="ignore"):
+        return np.nan_to_num((1 - share) * values[:, :-2] + share * values[:, 2:] - values[:, 1:-1]).max(1)
+
+
+def _profiles(target: Target, starts: np.ndarray, end: np.ndarray, path: np.ndarray) -> np.ndarray:
+    """The heights along paths that are straight in log sds and correlations."""
     (sds, correlations), (its_sds, its_correlation) = standardise(starts), standardise(end)
-    depths, path = np.zeros(len(starts)), path[:, None]
+    values, path = np.empty((len(starts), len(path))), path[:, None]
     for chunk in np.array_split(np.arange(len(starts)), 1 + starts.size // 2**16):
         between = (1 - path[..., None]) * correlations[chunk, None] + path[..., None] * its_correlation
-        values = heights(target, between * outer(sds[chunk, None] ** (1 - path) * its_sds**path))
-        left, right = np.maximum.accumulate(values, 1), np.maximum.accumulate(values[:, ::-1], 1)[:, ::-1]
-        rims = np.minimum(left, right)
-        depths[chunk] = np.subtract(rims, values, out=np.zeros_like(rims), where=rims > values).max(1)
-    return depths
+        values[chunk] = heights(target, between * outer(sds[chunk, None] ** (1 - path) * its_sds**path))
+    return values
 
 
 def _groups(items: np.ndarray) -> list[np.ndarray]:

@@ -10,7 +10,7 @@ from scipy import signal, stats
 
 import fastcov as fc
 from fastcov._samplers.chain_sample import ChainSample
-from fastcov._samplers.diagnostics import SplitChains, convergence, split
+from fastcov._samplers.diagnostics import SplitChains, convergence
 
 short_runs = pytest.mark.filterwarnings("ignore::fastcov.UnreliableRunWarning")
 
@@ -104,7 +104,7 @@ def test_diagnostics_agree_with_arviz_on_any_chain(chains, draws, memory, has_ti
         assert_allclose(tail_ess, array_stats.ess(series, method="tail", prob=(0.05, 0.95)), rtol=1e-8)
     assert_allclose(ess, array_stats.ess(series), rtol=1e-8)
     assert_allclose(rhat, array_stats.rhat(series), rtol=1e-8)
-    assert_allclose(SplitChains(split(series)).ess, array_stats.ess(series, method="mean"), rtol=1e-8)
+    assert_allclose(SplitChains.of(series).ess, array_stats.ess(series, method="mean"), rtol=1e-8)
 
 
 def test_a_run_fails_by_its_rhat_or_its_tails_alone():
