@@ -10,6 +10,7 @@ from .._data import column_label
 from .._data.incomplete import Incomplete
 from .._linalg import diagonal, standardise, upper_factor
 from .gaussian import Likelihood
+from .mean import FlatMean
 
 # An eigenvalue of the correlation matrix this far below the largest is rounding error.
 _RANK_TOLERANCE = 1e-13
@@ -33,17 +34,17 @@ def _listed(likelihood: Likelihood, columns: np.ndarray) -> str:
 
 
 def _proper_prior(likelihood: Likelihood) -> str:
-    return f"use {'fit' if likelihood.incomplete else 'conjugate'}(data, InverseWishart(df, scale))"
+    return f"use {'fit' if likelihood.observed.n_missing else 'conjugate'}(data, InverseWishart(df, scale))"
 
 
 def require_rows(likelihood: Likelihood, more_than: float, method: str, advice: str) -> None:
     if (is_short := likelihood.n <= more_than).any():
-        item = checks.first_index(is_short)
-        rows = np.broadcast_to(likelihood.observed.n, is_short.shape)[item]
-        needed = more_than + np.isfinite(likelihood.observed.mean_precision[item])
+        item, is_flat = checks.first_index(is_short), isinstance(likelihood.mean, FlatMean)
+        rows = likelihood.observed.mean_precision[item] if is_flat else likelihood.n[item]
+        needed, kind = more_than + is_flat, " with a value" * bool(likelihood.observed.n_missing)
         raise ValueError(
             f"too few rows: {method} needs n > {needed:g} for d = {likelihood.dim}, but the data"
-            f"{checks.batch_item(item)} have n = {rows:g}; {advice}"
+            f"{checks.batch_item(item)} have n = {rows:g}{kind}; {advice}"
         )
 
 
@@ -86,10 +87,10 @@ def collinear_error(
 
 
 def require_full_rank(likelihood: Likelihood, method: str) -> None:
-    if likelihood.incomplete:
-        likelihood = likelihood.complete_rows()
-        method = f"{method}, counting complete rows only,"
     advice = "use fit(data) or empirical_bayes(data), which work with fewer rows than columns"
+    if likelihood.observed.n_missing:
+        likelihood, advice = likelihood.complete_rows(), "use fit(data), which needs no complete rows"
+        method = f"{method}, counting complete rows only,"
     require_rows(likelihood, likelihood.dim - 1, method, advice)
     refuse_constant_columns(likelihood, method)
     for deficiency in deficiencies(likelihood):

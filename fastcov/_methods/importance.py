@@ -11,6 +11,7 @@ from .._models.target import Target
 from .._runtime.seeds import Seed, generator
 from .._runtime.workers import honours_workers
 from .._samplers.importance import weighted_sample
+from .._samplers.proposals import Mixture
 from .._samplers.weighted_sample import WeightedSample
 from ..distributions import InverseWishart
 from ..distributions.base import parameters_of
@@ -86,12 +87,13 @@ def weighted_posterior(
 
 
 def _kind_of(proposal: object, likelihood: Likelihood) -> str:
-    if isinstance(proposal, InverseWishart):
-        if proposal.dim != (d := likelihood.dim) or proposal.batch_shape:
+    if isinstance(proposal, InverseWishart | Mixture):  # the latter is another run's `proposal`
+        first = proposal.components[0] if isinstance(proposal, Mixture) else proposal
+        if first.dim != (d := likelihood.dim) or first.batch_shape:
             raise ValueError(
                 f"proposal must be one {d} x {d} InverseWishart to match the data, not {proposal!r}"
             )
-        checks.refuse_other_order(parameters_of(proposal).labels, likelihood.observed.names, "proposal")
+        checks.refuse_other_order(parameters_of(first).labels, likelihood.observed.names, "proposal")
         return "given"
     if not isinstance(proposal, str) or proposal not in ("adaptive", "prior"):
         error = ValueError if isinstance(proposal, str) else TypeError

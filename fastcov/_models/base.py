@@ -26,10 +26,11 @@ class ChainStep(NamedTuple):
     leapfrog_steps: int = 0
     acceptance: float = 0.8
     scatter: np.ndarray | None = None  # if not simply the likelihood's
-    first_run: tuple[int, int] | None = None  # the draws and warm-up for `fit`, if not the usual ones
+    first_run: tuple[int, int, int] | None = None  # as `ChainRun.first_run`, if not the usual one
     has_exact_gradient: bool = True
     position_is_covariance: bool = False
     has_modes_apart: bool = False
+    has_walls: bool = False
 
 
 class Hierarchy(NamedTuple):

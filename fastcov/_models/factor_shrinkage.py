@@ -44,7 +44,7 @@ class FactorShrinkage(SteppedPrior):
         self, likelihood: Likelihood, order: np.ndarray, chains: int, rng: np.random.Generator
     ) -> ChainStep:
         d, batch, method = likelihood.dim, likelihood.n.shape, "the FactorShrinkage prior"
-        require_rows(likelihood, 0, method, "use conjugate(data, InverseWishart(df, scale))")
+        require_rows(likelihood, 0, method, "use fit(data, InverseWishart(df, scale))")
         refuse_constant_columns(likelihood, method)
         require_proper_posterior(likelihood, d + 1, method)
         rank = min(self.factors, d - 1)
@@ -67,8 +67,8 @@ class FactorShrinkage(SteppedPrior):
         step = ChainStep(
             factor_shrinkage, parameters, starts, units, tails, 16 if d < 16 else 36, scatter=scatter
         )
-        # Each step costs d^3, and fewer, longer trajectories mix better for the same work.
-        return step if d <= 50 else step._replace(leapfrog_steps=48, first_run=(200, 80))
+        # Memory for draws goes as d^2, so wide tables keep fewer and thin them.
+        return step if d <= 50 else step._replace(leapfrog_steps=32, first_run=(200, 50, 2))
 
 
 def _without_rounding_noise(correlation: np.ndarray) -> np.ndarray:

@@ -22,6 +22,8 @@ class ChainSample(StoredDraws):
     With missing cells, `means` holds the expected and then the drawn mean that goes with each covariance.
     """
 
+    _subject = "The chains"
+
     def __init__(
         self,
         sampler: str,
@@ -40,7 +42,7 @@ class ChainSample(StoredDraws):
             item, count = checks.first_index(~has_mixed), (~has_mixed).sum()
             others = f" and {count - 1} more" if count > 1 else ""
             self.problems.append(
-                f"The chains{checks.batch_item(item)}{others} are too short to trust: their ESS is "
+                f"{self._subject}{checks.batch_item(item)}{others} are too short to trust: their ESS is "
                 f"{bulk[item]:.0f}, and {tail[item]:.0f} in the tails (wanted: {SMALLEST_CHAIN_ESS}), and "
                 f"their R-hat is {rhat[item]:.3f} (wanted: under {LARGEST_RHAT}). Call gibbs with more "
                 "draws, or with a larger thin."

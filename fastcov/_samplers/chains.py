@@ -101,12 +101,10 @@ class ChainRun:
         self._out: Outputs | None = None
 
     @property
-    def first_run(self) -> tuple[int, int]:
-        """Each chain's draws and warm-up, for a run that is lengthened if need be."""
-        return self.step.first_run or (
-            500 if self.likelihood.dim <= 30 and not self.likelihood.n.ndim else 252,
-            200,
-        )
+    def first_run(self) -> tuple[int, int, int]:
+        """Each chain's draws and warm-up, in kept iterations, and its thinning."""
+        is_small = self.likelihood.dim <= 30 and not self.likelihood.n.ndim
+        return self.step.first_run or (500 if is_small else 252, 200, 1)
 
     @property
     def seconds_on_rare_pairs(self) -> float:

@@ -45,6 +45,7 @@ def cholesky_step(
         has_exact_gradient=has_gradient,
         position_is_covariance=True,
         has_modes_apart=any(each.are_apart for _, each in found),
+        has_walls=any(each.have_walls for _, each in found),
     )
 
 

@@ -21,6 +21,8 @@ class GibbsSample(ChainSample):
     `mean_states` averages each kept state with those that were thinned out before it.
     """
 
+    _subject = "The chains of the prior's hidden scales"
+
     def __init__(
         self, model: Hierarchy, chains: np.ndarray, states: np.ndarray, mean_states: np.ndarray
     ) -> None:

@@ -9,11 +9,10 @@ import numpy as np
 import scipy
 
 from .._likelihoods.gaussian import Likelihood
-from .._linalg import outer, upper_factor
+from .._linalg import upper_factor
 from .._models.target import Target, likelihood_alone
 from .._runtime.seeds import new_key
 from ..distributions import InverseWishart
-from ..distributions.base import unchecked
 from .accumulation import Sampler, WeightedSums, run
 from .modes import Modes, modes_of
 from .proposals import Mixture, adapted, has_mirror_modes
@@ -43,10 +42,10 @@ def weighted_sample(
     rng: np.random.Generator,
     progress: bool | None,
 ) -> WeightedSample:
-    """From an `InverseWishart`, from a prior's `rvs`, or if `source` is None from an adapted proposal."""
+    """From inverse Wisharts, from a prior's `rvs`, or if `source` is None from an adapted proposal."""
     modes, is_adaptive = modes_of(target, rng), source is None
-    if isinstance(source, InverseWishart):
-        source = Mixture.of([unchecked(InverseWishart, source.df, source.scale / outer(target.units))])
+    if isinstance(source, InverseWishart | Mixture):
+        source = (source if isinstance(source, Mixture) else Mixture.of([source])).in_units(target.units)
     elif is_adaptive and _misses_modes(target, modes, source := _adapted(target, modes, rng)[0], rng):
         raise RuntimeError(
             "the posterior has modes with correlations of opposite signs, or others, which no inverse "
@@ -61,7 +60,12 @@ def weighted_sample(
     problems = sample.problems
     if problems and is_adaptive and sample.sums.ess < 0.02 * draws:
         raise RuntimeError(f"no inverse Wishart is close enough to this posterior. {problems[0]}")
-    if not (is_adaptive or is_prior or problems or _has_finite_variance(target, source.components[0])):
+    if not (
+        is_adaptive
+        or is_prior
+        or problems
+        or any(_has_finite_variance(target, each) for each in source.components)
+    ):
         problems.append(
             "The proposal has lighter tails than the posterior, so the estimates have infinite variance and "
             'mcse is too small. Use proposal="adaptive", or lower the proposal\'s df and scale.'
@@ -106,7 +110,7 @@ def _misses_modes(target: Target, modes: Modes, proposal: Mixture, rng: np.rando
 
 def _sampler(target: Target, source: Any, modes: Modes, rng: np.random.Generator) -> Sampler:
     centre, key = modes.fits[0].scale / modes.fits[0].df, new_key(rng)
-    if isinstance(source, Mixture) and target.prior is None:
+    if isinstance(source, Mixture) and len(source.components) == 1 and target.prior is None:
         return FusedSampler(target, source.components[0], centre, key)
     return BlockSampler(target, source, centre, key)
 

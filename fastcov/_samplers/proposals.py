@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from .._linalg import half_dfs, inverse
+from .. import _checks as checks
+from .._linalg import half_dfs, inverse, outer
 from .._models.target import Target
 from .._runtime.seeds import Seed, generator
 from ..distributions import InverseWishart
@@ -29,15 +30,21 @@ class Mixture(NamedTuple):
         """In equal shares."""
         return cls(components, np.full(len(components), 1 / len(components)))
 
-    def rvs(self, size: int, *, rng: Seed = None) -> np.ndarray:
-        """Draws of shape (size, d, d)."""
+    def rvs(self, size: int | tuple[int, ...] | None = None, *, rng: Seed = None) -> np.ndarray:
+        """Draws of shape (*size, d, d)."""
         rng, d = generator(rng), self.components[0].dim
         if len(self.components) == 1:
             return self.components[0].rvs(size, rng=rng)
-        labels, draws = rng.choice(len(self.shares), size, p=self.shares), np.empty((size, d, d))
+        labels = rng.choice(len(self.shares), shape := checks.shape_of(size), p=self.shares)
+        draws = np.empty((*shape, d, d))
         for label, component in enumerate(self.components):
-            draws[labels == label] = component.rvs((labels == label).sum(), rng=rng)
+            draws[labels == label] = component.rvs(np.sum(labels == label), rng=rng)
         return draws
+
+    def in_units(self, units: np.ndarray) -> "Mixture":
+        """Of the matrices divided by these on both sides."""
+        scaled = [unchecked(InverseWishart, each.df, each.scale / outer(units)) for each in self.components]
+        return self._replace(components=scaled)
 
     def logpdf(self, x: np.ndarray) -> np.ndarray:
         """The log density at matrices (..., d, d)."""

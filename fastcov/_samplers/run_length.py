@@ -42,21 +42,24 @@ def until_mixed(
 
 def mixed(chains: ChainRun) -> ChainSample:
     step, table, stretch = chains.step, chains.likelihood.incomplete, 1
-    draws, warmup = chains.first_run
+    draws, warmup, least_thin = chains.first_run
 
     def run(effort: int, goes_on: bool) -> ChainSample:
         nonlocal stretch
         if goes_on:
-            return chains.extend(math.ceil(effort / stretch))
+            return chains.extend(least_thin * math.ceil(effort / stretch))
         # With a true gradient, a longer trajectory gains more than several short ones.
         stretch = min(effort, 4) if step.leapfrog_steps and step.has_exact_gradient and not table else 1
-        thin, chains.leapfrog_steps = math.ceil(effort / stretch), stretch * step.leapfrog_steps
+        thin, chains.leapfrog_steps = least_thin * math.ceil(effort / stretch), stretch * step.leapfrog_steps
         return chains.restart(draws, warmup * thin, thin)
 
     if step.has_modes_apart:
         cause = "The posterior has modes far apart, too many or too rough to weigh; fit a prior for each"
         return until_mixed(run, _MOST_EFFORT_BETWEEN_MODES, cause)
-    if table and (seconds := chains.seconds_on_rare_pairs * (warmup + draws)):
+    if step.has_walls:
+        cause = "The data press against the edge of the prior's support; widen it, or soften its edge"
+        return until_mixed(run, cause=cause)
+    if table and (seconds := chains.seconds_on_rare_pairs * (warmup + draws) * least_thin):
         rarest = ", ".join(map(table.label, np.argsort(np.median(table.overlaps, 1))[:3]))
         cause = (
             f"Too few rows have some columns together with the others, above all {rarest}. Drop those, or "

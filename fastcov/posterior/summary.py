@@ -94,9 +94,10 @@ class Summary:
         figures = ", ".join(f"{name} {_figure(value)}" for name, value in self.diagnostics.items())
         return [*filter(None, [figures]), *(f"Warning: {problem}" for problem in self.problems), *self.notes]
 
-    def _rows(self, section: Section) -> Iterator[tuple[int, list[str], np.ndarray]]:
+    def _rows(self, section: Section) -> Iterator[tuple[int, list[str], list[float]]]:
+        entries = [each.tolist() for each in section.entries]  # NumPy's scalars are slow to format
         for item, index in enumerate(np.ndindex(section.values.shape[:-2])):
-            for *columns, values in zip(*section.entries, section.values[index], strict=True):
+            for *columns, values in zip(*entries, section.values[index].tolist(), strict=True):
                 yield item, [self.names[column] for column in columns], values
 
     def _table(self, section: Section, max_rows: int | None) -> list[list[str]]:
@@ -119,9 +120,9 @@ def _figure(value: float) -> str:
     return f"{value:,}" if isinstance(value, int) else f"{value:.3f}"
 
 
-def _estimates(values: np.ndarray) -> list[str]:
+def _estimates(values: list[float]) -> list[str]:
     """Four significant digits, or as many more as it takes to show two digits of the standard deviation."""
     mean, std = values[:2]
     digits = 4 if not abs(mean) > 100 * std > 0 else min(15, 3 + int(math.log10(abs(mean) / std)))
     shown = zip(values, (digits, 3, digits, digits), strict=True)
-    return ["-" if np.isnan(value) else f"{value:#.{count}g}".rstrip(".") for value, count in shown]
+    return ["-" if math.isnan(value) else f"{value:#.{count}g}".rstrip(".") for value, count in shown]

@@ -277,6 +277,7 @@ def test_hopeless_gaps_are_named():
         (fc.fit, np.column_stack([X, X[:, 0] * 0 + 0.1]), "column 3 of the data is constant"),
         (fc.fit, np.column_stack([X, 2 * X[:, 1]]), "columns 1, 3 of the data are collinear"),
         (fc.fit, np.vstack([X, [1, np.inf, 1]]), "inf at row 40, column 1"),
+        (fc.fit, [[1, 2], [np.nan] * 2, [np.nan] * 2], r"n = 1 with a value; use fit\(data, Inverse"),
         (fc.fit, [X, X], "on that item alone"),
         (fc.mle, apart, "no row has both columns 0 and 2"),
         (

@@ -151,8 +151,9 @@ def test_the_default_prior_finds_a_thin_direction(d, noise, share_missing):
 
 
 @pytest.mark.parametrize("strength", [1, 3])
-def test_strong_factors_in_many_columns_mix_in_the_first_run(strength, monkeypatch):
-    monkeypatch.setattr("fastcov._samplers.run_length._MOST_EFFORT", 1)
+def test_strong_factors_in_many_columns_mix_without_starting_again(strength, monkeypatch):
+    """R-hat 1.01 may take one extension. Without the rotations of the loadings it takes far more."""
+    monkeypatch.setattr("fastcov._samplers.run_length._MOST_EFFORT", 2)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(60, 60)) + strength * rng.normal(size=(60, 3)) @ rng.normal(size=(3, 60))
     assert not fc.fit(X, rng=0).problems

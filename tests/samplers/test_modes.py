@@ -56,6 +56,13 @@ def test_modes_of_every_kind_are_weighed(kind, d):
     assert_within_error(post.mean(), np.mean([each.mean() for each in exact], 0), post.mcse)
 
 
+def test_a_mixture_serves_as_the_next_proposal():
+    proposal = fc.fit(WEAK, mixture(TWO_SCALES), rng=0).proposal
+    assert (proposal.rvs().shape, proposal.rvs((2, 3)).shape) == ((2, 2), (2, 3, 2, 2))
+    post = fc.importance(WEAK, mixture(TWO_SCALES), proposal=proposal, rng=1)
+    assert_within_error(post.mean()[0, 0], 4.869, post.mcse[0, 0], slack=1e-4)
+
+
 def test_a_mode_that_the_data_rule_out_is_no_obstacle():
     X = random_rows(200, 2)
     X[::9, 0] = np.nan

@@ -2,7 +2,6 @@
 
 import csv
 import re
-import warnings
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..._extras import require
+from ..._warnings import silenced
 from ..cells import REAL_KINDS
 from ..frames import extension_of, index_columns
 from .source import CELLS_IN_SAMPLE, FEWEST_ROWS, Block, Say, Source
@@ -27,7 +27,7 @@ def sheet_as_text(path: Path, target: Path, title: str | None, spelling: Spellin
     load = require("openpyxl", "files").load_workbook
     with path.open("rb") as file, target.open("w", encoding="utf-8", newline="") as text:
         try:
-            with warnings.catch_warnings(action="ignore"):  # of styles, which do not concern us
+            with silenced():  # of styles, which do not concern us
                 books = [load(file, read_only=True, data_only=values) for values in (True, False)]
             # Libraries that cannot calculate store 0 for a formula, and ask the next program to do it.
             is_stale = re.search(b'fullCalcOnLoad="(1|true)"', zipfile.ZipFile(file).read("xl/workbook.xml"))
