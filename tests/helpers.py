@@ -10,9 +10,6 @@ import numpy as np
 from scipy import stats
 
 import fastcov as fc
-from fastcov._likelihoods.gaussian import summarise
-from fastcov._methods.common import as_prior
-from fastcov._samplers.chains import ChainRun
 
 P = np.array([[4.0, 1.5], [1.5, 2.0]])
 X0 = np.array([[1.0, 0.3], [0.3, 2.0]])
@@ -111,6 +108,11 @@ def compiled_lkj(x):
 
 
 def new_chains(data, prior, seed, chains=8, assume_centered=False):
+    # Imported late, since the benchmarks use this module with other revisions of the package.
+    from fastcov._likelihoods.gaussian import summarise
+    from fastcov._methods.common import as_prior
+    from fastcov._samplers.chains import ChainRun
+
     prior = as_prior(prior)
     likelihood = prior.likelihood(summarise(data, assume_centered))
     return ChainRun(likelihood, prior, chains, np.random.default_rng(seed), None)
