@@ -93,6 +93,10 @@ class Incomplete:
         moments = Moments(np.array(float(n)), self.origin[columns], mean * sds, matrix * np.outer(sds, sds))
         return scatter_of(moments, self.is_mean_known, names)
 
+    def without_empty_rows(self) -> "Scatter | Incomplete":
+        """Their scatter, if the other rows are complete."""
+        return self.complete_on(np.arange(self.dim)) if self.patterns.seen.all() else self
+
     def complete_on(self, columns: np.ndarray) -> Scatter:
         """The scatter of some columns, over the rows that have them all."""
         chosen = self.patterns.take(np.flatnonzero(self.patterns.seen[:, columns].all(1)))

@@ -91,13 +91,12 @@ def likelihood_of(
     """By default an unknown mean has a flat prior. The data are broadcast to `batch`."""
     if isinstance(summary, Scatter):
         return _of_scatter(summary, mean, batch)
-    is_complete = summary.patterns.seen.all()  # but for rows with no value
-    scatter = summary.complete_on(np.arange(summary.dim)) if is_complete else _typical_scatter(summary)
-    likelihood = _of_scatter(scatter, mean, batch)
+    rest = summary.without_empty_rows()
+    likelihood = _of_scatter(rest if isinstance(rest, Scatter) else _typical_scatter(rest), mean, batch)
     if likelihood.n.ndim:
         raise ValueError("data with missing cells take one prior, not a batch")
     observed = likelihood.observed._replace(n=summary.n, n_missing=summary.n_missing, notes=_notes(summary))
-    return likelihood._replace(observed=observed, incomplete=None if is_complete else summary)
+    return likelihood._replace(observed=observed, incomplete=None if isinstance(rest, Scatter) else rest)
 
 
 def _notes(data: Incomplete) -> tuple[str, ...]:

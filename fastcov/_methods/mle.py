@@ -30,6 +30,7 @@ def mle(data: Data, *, assume_centered: bool = False) -> np.ndarray:
         If incomplete rows do not fix it, as when two columns share fewer than three rows; use `fit`.
     """
     summary = summarise(data, assume_centered)
+    summary = summary.without_empty_rows() if isinstance(summary, Incomplete) else summary
     if isinstance(summary, Incomplete):
         return maximum_by_em(summary)
     n, _, _, matrix = moments_in(summary)

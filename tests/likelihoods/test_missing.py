@@ -193,6 +193,11 @@ def test_patterns_keep_the_products_of_their_rows(d, n, share, pieces, centered)
         assert_allclose(rows.T @ rows, own.T @ own, atol=1e-8 * n)
 
 
+def test_an_empty_row_does_not_change_what_mle_accepts():
+    X = [[1, 2], [1, 3], [1, 5]]
+    assert_allclose(fc.mle([*X, [np.nan, np.nan]]), np.cov(X, rowvar=False, bias=True))
+
+
 def test_memory_follows_the_patterns_and_not_the_rows():
     X = with_gaps(20_000, 4, 0.1)
 

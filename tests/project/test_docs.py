@@ -1,6 +1,7 @@
 """The manual's examples and the example programs run."""
 
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -63,7 +64,13 @@ def test_links_lead_somewhere(page):
         ("dask_run", ["1e8"], r"first variance 1\.10\d+ .*\nexact +1\.100980"),
     ],
 )
-def test_example_programs_run(name, arguments, expected):
-    if "dask" in name:
+def test_example_programs_run(name, arguments, expected, monkeypatch, capsys):
+    path = ROOT / "examples" / f"{name}.py"
+    if "dask" in name:  # its workers import the main program
         pytest.importorskip("distributed")
-    assert re.search(expected, run_python(ROOT / "examples" / f"{name}.py", *arguments))
+        output = run_python(path, *arguments)
+    else:  # here, where much of what they need is compiled already
+        monkeypatch.setattr("sys.argv", [str(path), *arguments])
+        runpy.run_path(str(path), run_name="__main__")
+        output = capsys.readouterr().out
+    assert re.search(expected, output)
