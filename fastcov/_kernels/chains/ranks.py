@@ -69,7 +69,7 @@ def _rank_series(
         median, below, above = (values[n // 2 - 1] + values[n // 2]) / 2, 0, n - 1
         for rank in range(n - 1, -1, -1):  # from the ends inward, so that neither side can run out
             down, up = median - values[below], values[above] - median
-            is_down = np.intp(down > up)
+            is_down = int(down > up)
             distances[rank] = where(down > up, down, up)
             refolded[rank] = order[above + is_down * (below - above)]
             below, above = below + is_down, above - 1 + is_down
