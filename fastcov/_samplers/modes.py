@@ -16,6 +16,7 @@ from .variational import fit_by_regression
 
 _MEAN_FIELD_STEPS = 20
 _MOST_CLIMBS = 40
+_MOST_COLUMNS_FITTED_IN_FULL = 20
 _NEGLIGIBLE = 15.0  # a mode is dropped if its log mass, and that times its size, are this far below the best
 _DRAWS_IN_PILOT = 256
 
@@ -63,7 +64,12 @@ def _search(target: Target, fit: InverseWishart, rng: np.random.Generator) -> Mo
         start = starts[heights(target, starts).argmax()] if len(starts) else blind.pop()
         starts = starts[valley_depths(target, starts, start) > 1]
         with contextlib.suppress(ValueError):  # the prior may fail, or be improper, far from the data
-            mode = _climbed(target, _local(target, start, fit.df), rng)
+            guess = _local(target, start, fit.df)
+            if fit.dim > _MOST_COLUMNS_FITTED_IN_FULL:  # the details cost d^2 draws, and few starts need them
+                guess = fit_by_regression(target, rng, guess, is_coarse=True)
+                if any(_leads_to(target, guess, known) for known in modes):
+                    continue
+            mode = _climbed(target, guess, rng)
             if any(_is_same(target, mode, known) for known in modes):
                 continue
             images = mirror_images(mode.summit, rng)
@@ -121,6 +127,16 @@ def _local(target: Target, start: np.ndarray, df: float) -> InverseWishart:
     if below > -np.inf and above > -np.inf:
         df = np.clip(2 * (2 * middle - below - above) / (step**2 * len(start)), df, 1e8)
     return unchecked(InverseWishart, df, df * start)
+
+
+def _leads_to(target: Target, coarse: InverseWishart, known: _Mode) -> bool:
+    centre = coarse.scale[None] / coarse.df
+    is_as_wide = 0.5 < coarse.df / known.fit.df < 2
+    return (
+        is_as_wide
+        and heights(target, centre)[0] > -np.inf
+        and valley_depths(target, centre, known.summit)[0] <= 1
+    )
 
 
 def _is_same(target: Target, mode: _Mode, known: _Mode) -> bool:

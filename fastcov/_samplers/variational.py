@@ -32,7 +32,7 @@ class _Step(NamedTuple):
 
 
 def fit_by_regression(
-    target: Target, rng: np.random.Generator, start: InverseWishart | None = None
+    target: Target, rng: np.random.Generator, start: InverseWishart | None = None, *, is_coarse: bool = False
 ) -> InverseWishart:
     d = len(target.scale)
     guess = previous = start or _start(target, rng)
@@ -56,7 +56,7 @@ def fit_by_regression(
             break
         full_steps += damping > 0.7
         # Chains with no gradient have only this fit to steer by, so it is worth the last details.
-        if target.is_rough and step.detail > 1 and full_steps < 4 * _FULL_STEPS:
+        if target.is_rough and not is_coarse and step.detail > 1 and full_steps < 4 * _FULL_STEPS:
             size = max(size, min(d * d, _MOST_FLOATS // d**2)) if full_steps else size
         elif full_steps >= _FULL_STEPS or np.abs(changes).max() < 0.05:
             return guess
