@@ -4,6 +4,7 @@ Rows that lack the same cells matter only through the products of [y, 1]. A QR f
 with a few *pseudo-rows* that have the same products, and in which the 1 has become any number.
 """
 
+import collections
 import functools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from .moments import Moments
 from .scatter import Scatter, scatter_of
 
 _CELLS_IN_PILE = 2**18
+_ROWS_WORTH_A_SCATTER = 1024
 _ROUNDING = 1e-13  # what is left of a constant column, relative to its level
 
 
@@ -121,28 +123,39 @@ def summarise_blocks(
 ) -> Scatter | Incomplete:
     """From one or more float64 arrays (rows, d), with NaN in each missing cell and no infinity."""
     checks.flag(assume_centered, "assume_centered")
-    complete: Any = 0
+    scatters: dict[bytes, Any] = collections.defaultdict(int)  # of the common patterns, with 0 in their gaps
     pile, n = None, 0
     for block in blocks:
-        n += len(block)
+        n, d = n + len(block), block.shape[1]
+        parts = [(np.zeros(d, bool), block)]
         if (is_missing := np.isnan(block)).any():
-            pile = pile or _Pile(block.shape[1], assume_centered)
-            is_gappy = _keys(is_missing).any(0)
-            pile.add(block.compress(is_gappy, 0))
-            block = block.compress(~is_gappy, 0)
-        complete += Scatter.from_data(block, assume_centered=assume_centered, names=names)
+            pile, (order, starts) = pile or _Pile(d, assume_centered), _runs(is_missing)
+            lengths, patterns = np.diff(starts, append=len(order)), is_missing[order[starts]]
+            is_common = (lengths > _ROWS_WORTH_A_SCATTER + d) | ~patterns.any(1)
+            parts = []
+            for start, length, gaps in zip(*(x[is_common] for x in (starts, lengths, patterns)), strict=True):
+                parts.append((gaps, rows := block.take(order[start : start + length], 0)))
+                for column in np.flatnonzero(gaps):
+                    rows[:, column] = 0
+            pile.add(block.take(order[np.repeat(~is_common, lengths)], 0))
+        for gaps, rows in parts:
+            scatters[gaps.tobytes()] += Scatter.from_data(rows, assume_centered=assume_centered, names=names)
     if pile is None:
+        (complete,) = scatters.values()
         return complete
-    if complete.n:
-        pile.add_complete(complete)
+    for key, scatter in scatters.items():
+        pile.add_scatter(scatter, ~np.frombuffer(key, bool))
     return Incomplete(pile.patterns(), np.nan_to_num(pile.level), n, names, bool(assume_centered))
 
 
-def _keys(is_missing: np.ndarray) -> np.ndarray:
-    """The patterns as bits, of shape (word, row). Sixteen bits are the most that NumPy sorts by radix."""
+def _runs(is_missing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An order of the rows that groups them by pattern, and where each pattern starts in it."""
+    # As words of 16 bits, the most that NumPy sorts by radix.
     padded = np.zeros((len(is_missing), -(-is_missing.shape[1] // 16) * 16), bool)
     padded[:, : is_missing.shape[1]] = is_missing
-    return np.packbits(padded).view(np.uint16).reshape(len(padded), -1).T
+    keys = np.packbits(padded).view(np.uint16).reshape(len(padded), -1).T
+    keys = keys.take(order := np.lexsort(keys), 1)
+    return order, np.flatnonzero(np.append(True, (keys[:, 1:] != keys[:, :-1]).any(0)))
 
 
 class _Pile:
@@ -158,7 +171,7 @@ class _Pile:
         self._room = _CELLS_IN_PILE
 
     def add(self, block: np.ndarray) -> None:
-        for column in np.flatnonzero(np.isnan(self.level)):
+        for column in np.flatnonzero(np.isnan(self.level)) if len(block) else []:
             self.level[column] = block[np.isnan(block[:, column]).argmin(), column]
         rows = np.ones((len(block), len(self.level) + 1))
         with np.errstate(over="ignore"):
@@ -166,14 +179,16 @@ class _Pile:
         # An overflow would make NaN, and so gaps. Such a column is refused later, by its squares.
         self._append(rows.clip(-1e200, 1e200, out=rows), np.ones(len(rows), np.int64))
 
-    def add_complete(self, scatter: Scatter) -> None:
-        d, mean = scatter.dim, self.level if scatter.mean is None else scatter.mean
+    def add_scatter(self, scatter: Scatter, seen: np.ndarray) -> None:
+        if not (scatter.n and seen.any()):
+            return
+        mean = np.where(seen, self.level if scatter.mean is None else scatter.mean, np.nan)
         self.level = np.where(np.isnan(self.level), mean, self.level)
-        roots, correlation = standardise(scatter.matrix)
-        rows = np.zeros((d + 1, d + 1))
-        rows[:d, :d] = upper_root(correlation) * roots
-        rows[d] = np.sqrt(scatter.n) * np.append(mean - self.level, 1)
-        self._append(rows, scatter.n * (np.arange(d + 1) == d))
+        roots, correlation = standardise(scatter.matrix[np.ix_(seen, seen)])
+        rows = np.tile(np.append(np.where(seen, 0, np.nan), 0), (len(roots) + 1, 1))
+        rows[:-1, :-1][:, seen] = upper_root(correlation) * roots
+        rows[-1] = np.sqrt(scatter.n) * np.append(mean - self.level, 1)
+        self._append(rows, scatter.n * (np.arange(len(rows)) == 0))
 
     def _append(self, rows: np.ndarray, sizes: np.ndarray) -> None:
         self._rows.append(rows)
@@ -185,10 +200,8 @@ class _Pile:
     def _condense(self) -> np.ndarray:
         """Returns where each pattern stops."""
         rows, sizes = np.concatenate(self._rows), np.concatenate(self._sizes)
-        keys = _keys(np.isnan(rows))
-        order = np.lexsort(keys)
-        rows, keys = rows.take(order, 0), keys.take(order, 1)
-        starts = np.flatnonzero(np.append(True, (keys[:, 1:] != keys[:, :-1]).any(0)))
+        order, starts = _runs(np.isnan(rows))
+        rows = rows.take(order, 0)
         sizes, lengths = np.add.reduceat(sizes[order], starts), np.diff(starts, append=len(rows))
         seen = ~np.isnan(rows[starts])
         widths = seen.sum(1)

@@ -181,6 +181,7 @@ def test_patterns_keep_the_products_of_their_rows(d, n, share, pieces, centered)
     X[1:][rng.random((n, d)) < share / d] = np.nan
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("fastcov._data.incomplete._CELLS_IN_PILE", 1)
+        patch.setattr("fastcov._data.incomplete._ROWS_WORTH_A_SCATTER", 1 + n % 3 * 20)
         data = summarise_blocks(np.array_split(X[::-1], pieces), None, centered)
     assert (data.n, data.n_missing) == (n + 1, np.isnan(X).sum())
     assert_allclose(data.origin, 0 if centered else np.nanmean(X, 0))
@@ -198,7 +199,8 @@ def test_an_empty_row_does_not_change_what_mle_accepts():
     assert_allclose(fc.mle([*X, [np.nan, np.nan]]), np.cov(X, rowvar=False, bias=True))
 
 
-def test_memory_follows_the_patterns_and_not_the_rows():
+def test_memory_follows_the_patterns_and_not_the_rows(monkeypatch):
+    monkeypatch.setattr("fastcov._data.incomplete._CELLS_IN_PILE", 2**14)  # so that both runs fill it
     X = with_gaps(20_000, 4, 0.1)
 
     def peak(copies):
