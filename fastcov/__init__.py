@@ -52,6 +52,7 @@ from .posterior import (
     ExactPosterior,
     ImportancePosterior,
     Posterior,
+    StudentPosterior,
     Summary,
     UnreliableRunWarning,
 )
@@ -73,6 +74,7 @@ __all__ = [
     "NormalInverseWishart",
     "Posterior",
     "Scatter",
+    "StudentPosterior",
     "Summary",
     "UnreliableRunWarning",
     "Wishart",

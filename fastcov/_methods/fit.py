@@ -1,5 +1,7 @@
 """One entry point that picks the method."""
 
+import numpy as np
+
 from .._data.scatter import Data
 from .._likelihoods.gaussian import summarise
 from .._models.base import HierarchicalPrior, Prior
@@ -19,6 +21,7 @@ from ..posterior import ChainPosterior, GibbsPosterior, Posterior
 from .common import as_prior
 from .conjugate import exact_posterior
 from .importance import weighted_posterior
+from .student import student_posterior
 
 _CHAINS = 16
 
@@ -28,6 +31,7 @@ def fit(
     data: Data,
     prior: Prior | InverseWishart | None = None,
     *,
+    likelihood: str | None = None,
     assume_centered: bool = False,
     rng: Seed = None,
     workers: int | None = None,
@@ -41,6 +45,8 @@ def fit(
         One row for each observation. NaN, masked and NA cells are taken to be missing at random.
     prior : optional
         By default `FactorShrinkage`, which is free of units and works with fewer rows than columns.
+    likelihood : {"gaussian", "student"}, optional
+        "student" fits Student's t rows with a learned df, which outliers hardly move.
     assume_centered, rng, workers, progress
         See `fastcov`.
 
@@ -59,6 +65,16 @@ def fit(
     """
     model, rng = as_prior(FactorShrinkage() if prior is None else prior), generator(rng)
     Progress(0, progress)  # a bad value is an error whichever method runs
+    if likelihood == "student":
+        return student_posterior(data, model, assume_centered, rng, progress)
+    if likelihood not in (None, "gaussian"):
+        raise ValueError(f'likelihood must be "gaussian" or "student", not {likelihood!r}')
+    return _gaussian_posterior(data, model, assume_centered, rng, progress)
+
+
+def _gaussian_posterior(
+    data: Data, model: Prior, assume_centered: bool, rng: np.random.Generator, progress: bool | None
+) -> Posterior:
     likelihood, modes = model.likelihood(summarise(data, assume_centered)), None
     is_complete = not likelihood.observed.n_missing
     if isinstance(model, ConjugatePrior) and is_complete:

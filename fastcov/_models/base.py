@@ -67,6 +67,10 @@ class Prior(abc.ABC):
         checks.refuse_other_order(self.labels, statistics.names, "the prior")
         return likelihood_of(statistics)
 
+    def for_weighted_rows(self) -> "Prior":
+        """The prior to use where hidden weights on the rows leave the covariance's overall size uncertain."""
+        return self
+
     @abc.abstractmethod
     def target(self, likelihood: Likelihood) -> Target:
         """The posterior's density, for one data set."""

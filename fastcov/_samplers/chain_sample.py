@@ -19,7 +19,7 @@ _MOST_MONITORED_CORRELATIONS = 500
 class ChainSample(StoredDraws):
     """`chains` has shape (*batch, chain, draw, d, d), and the `pivots` of their Cholesky factors one d less.
 
-    With missing cells, `means` holds the expected and then the drawn mean that goes with each covariance.
+    With anything latent, `means` holds the expected and then the drawn mean that goes with each covariance.
     """
 
     _subject = "The chains"

@@ -3,16 +3,18 @@
 import math
 import time
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
+from .._kernels.base.blocks import BlockKernel
 from .._kernels.base.simd import LANES
 from .._kernels.chains import black_box
 from .._kernels.chains.driver import Outputs, Problem, Schedule, States, chain_kernel
 from .._kernels.random.bartlett import nanoseconds_per_draw
 from .._likelihoods.augmentation import augmentation_of
 from .._likelihoods.gaussian import Likelihood
-from .._likelihoods.monotone import monotone_order
+from .._likelihoods.monotone import Levels, monotone_order
 from .._linalg import outer
 from .._models.base import Prior, SteppedPrior
 from .._models.density import DensityPrior
@@ -64,6 +66,7 @@ class ChainRun:
         if scatter is None:
             scatter = likelihood.scatter[..., order[:, None], order] / outer(units)
         counts, bounds = np.repeat(likelihood.n[..., None], d, -1), np.array([0, d])
+        self._origin = table.origin if table else likelihood.observed.location  # of what the kernel sees
         centre, shares, self._augmentation = np.zeros(d), np.ones(1), None
         if table and levels:  # each level starts from its share of the typical scatter
             self._augmentation = augmentation_of(table, levels, likelihood.mean, step.units)
@@ -88,7 +91,7 @@ class ChainRun:
             bounds,
             self._callback.address,
             step.parameters._make(map(by_data_set, step.parameters)),
-            self._augmentation[:2] if self._augmentation else (),
+            self._latent(levels),
         )
         self.states = States(
             step.starts.reshape(-1, LANES, size).mT.copy(),
@@ -107,9 +110,14 @@ class ChainRun:
         return self.step.first_run or (500 if is_small else 252, 200, 1)
 
     @property
-    def seconds_on_rare_pairs(self) -> float:
-        """Roughly, for a block's iteration; 0 unless some pairs of columns share hardly any rows."""
-        return self._work()[0] / 1e9 if self._augmentation and self._augmentation.rare_pairs.pairs.size else 0
+    def seconds(self) -> float:
+        """Roughly, for a block's iteration."""
+        return self._work()[0] / 1e9
+
+    @property
+    def has_rare_pairs(self) -> bool:
+        """Whether some pairs of columns share hardly any rows."""
+        return bool(self._augmentation and self._augmentation.rare_pairs.pairs.size)
 
     def restart(self, draws: int, warmup: int, thin: int) -> ChainSample:
         """Tune the chains, and then make so many draws from each."""
@@ -118,8 +126,8 @@ class ChainRun:
         matrices = allocate(shape, "use empirical_bayes, or fewer data sets at a time").reshape(
             -1, draws, d, d
         )
-        means = np.empty((self._chains, draws if self._augmentation else 0, 2, d))
-        self._out = Outputs(matrices, np.empty(matrices.shape[:-1]), means)
+        records = np.empty((*matrices.shape[:2], self._record_size))
+        self._out = Outputs(matrices, np.empty(matrices.shape[:-1]), records)
         return self._sample(self._out, warmup, thin, 0)
 
     def extend(self, thin: int) -> ChainSample:
@@ -131,27 +139,46 @@ class ChainRun:
                 chain[:half] = chain[1::2]
         return self._sample(self._out, 0, thin, half)
 
+    def _latent(self, levels: Levels | None) -> tuple[Any, ...]:
+        """What the kernel's augmenter takes. This and the next four members are all that depend on that."""
+        return self._augmentation[:2] if self._augmentation else ()
+
+    @property
+    def _kernel(self) -> BlockKernel:
+        return chain_kernel(self.step.kernel, self._augmentation is not None)
+
+    @property
+    def _record_size(self) -> int:
+        return 2 * self.likelihood.dim if self._augmentation else 0
+
+    def _sweep_work(self) -> tuple[float, float]:
+        """The nanoseconds of a sweep of data augmentation, and how many it takes to forget one."""
+        return (plan.nanoseconds, plan.slowness) if (plan := self._augmentation) else (0, 0)
+
+    def _sample_of(self, covariances: np.ndarray, pivots: np.ndarray, records: np.ndarray) -> ChainSample:
+        step, means = self.step, self._means(records) if self._augmentation else None
+        name = "Hamiltonian Monte Carlo" if step.leapfrog_steps and means is None else "Data augmentation"
+        return ChainSample(name, covariances, step.units, step.tails, pivots, means)
+
+    def _means(self, records: np.ndarray) -> np.ndarray:
+        d, spread = self.likelihood.dim, (..., None, None, None, slice(None))
+        means = records[..., : 2 * d].reshape(*records.shape[:-1], 2, d)[..., self._order.argsort()]
+        return means * self.step.units[spread] + self._origin[spread]
+
     def _work(self) -> tuple[float, int]:
         """The nanoseconds of a block's iteration, and its sweeps of data augmentation."""
-        plan, sweeps = self._augmentation, 1
+        (of_sweep, slowness), sweeps = self._sweep_work(), 1
         cost = LANES * (200 + 2 * self.leapfrog_steps * nanoseconds_per_draw(self.likelihood.dim))
-        if plan is None:
-            return cost, sweeps
-        if self.leapfrog_steps and not self.step.position_is_covariance:
+        if of_sweep and self.leapfrog_steps and not self.step.position_is_covariance:
             # Sweeps that cost less than a move of the hyperparameters are worth repeating.
-            sweeps = max(1, min(round(2 * plan.slowness - 1.5), round(cost / plan.nanoseconds)))
-        return cost + sweeps * plan.nanoseconds, sweeps
+            sweeps = max(1, min(round(2 * slowness - 1.5), round(cost / of_sweep)))
+        return cost + sweeps * of_sweep, sweeps
 
     def _sample(self, out: Outputs, warmup: int, thin: int, first_draw: int) -> ChainSample:
-        step, table, callback, (cost, sweeps) = (
-            self.step,
-            self.likelihood.incomplete,
-            self._callback,
-            self._work(),
-        )
+        step, callback, (cost, sweeps) = self.step, self._callback, self._work()
         (_, draws, d), blocks = out.pivots.shape, range(len(self.states.positions))
         settings = warmup, thin, first_draw, self.leapfrog_steps, step.acceptance, sweeps
-        kernel, key = chain_kernel(step.kernel, table is not None), new_key(self._rng)
+        kernel, key = self._kernel, new_key(self._rng)
         threads, total = (
             thread_count(None) if callback.is_thread_safe else 1,
             warmup + (draws - first_draw) * thin,
@@ -174,19 +201,12 @@ class ChainRun:
         if callback.address and black_box.has_run_off(self.states.positions, d):
             raise ValueError(RUNAWAY)
         if (np.diff(places := self._order.argsort()) != 1).any():
-            for matrices, means in zip(out.covariances, out.means, strict=True):
+            for matrices in out.covariances:
                 matrices[first_draw:] = matrices[first_draw:, places[:, None], places]
-                means[first_draw:] = means[first_draw:, :, places]
         pivots = out.pivots.reshape(*self.likelihood.n.shape, self._chains, draws, d)
         refuse_breakdown(~(pivots > 0).all((-3, -2, -1)))
-        return ChainSample(
-            "Hamiltonian Monte Carlo" if step.leapfrog_steps and not table else "Data augmentation",
-            out.covariances.reshape(*pivots.shape, d),
-            step.units,
-            step.tails,
-            pivots,
-            out.means * step.units + table.origin if table else None,
-        )
+        records = out.records.reshape(*pivots.shape[:-1], self._record_size)
+        return self._sample_of(out.covariances.reshape(*pivots.shape, d), pivots, records)
 
 
 def _timed_spans(total: int, length: float) -> Iterator[range]:

@@ -40,7 +40,8 @@ def until_mixed(
         del sample  # its draws may fill most of the memory
 
 
-def mixed(chains: ChainRun) -> ChainSample:
+def mixed(chains: ChainRun, most_seconds: float = math.inf) -> ChainSample:
+    """A block's run is lengthened to about `most_seconds` at most, unless that is under four times."""
     step, table, stretch = chains.step, chains.likelihood.incomplete, 1
     draws, warmup, least_thin = chains.first_run
 
@@ -49,21 +50,26 @@ def mixed(chains: ChainRun) -> ChainSample:
         if goes_on:
             return chains.extend(least_thin * math.ceil(effort / stretch))
         # With a true gradient, a longer trajectory gains more than several short ones.
-        stretch = min(effort, 4) if step.leapfrog_steps and step.has_exact_gradient and not table else 1
+        is_alone = step.leapfrog_steps and step.has_exact_gradient and not chains.problem.latent
+        stretch = min(effort, 4) if is_alone else 1
         thin, chains.leapfrog_steps = least_thin * math.ceil(effort / stretch), stretch * step.leapfrog_steps
         return chains.restart(draws, warmup * thin, thin)
 
+    def effort_in(seconds: float) -> float:
+        return np.clip(seconds / (chains.seconds * (warmup + draws) * least_thin), 4, _MOST_EFFORT)
+
+    most = effort_in(most_seconds)
     if step.has_modes_apart:
         cause = "The posterior has modes far apart, too many or too rough to weigh; fit a prior for each"
-        return until_mixed(run, _MOST_EFFORT_BETWEEN_MODES, cause)
+        return until_mixed(run, min(most, _MOST_EFFORT_BETWEEN_MODES), cause)
     if step.has_walls:
         cause = "The data press against the edge of the prior's support; widen it, or soften its edge"
-        return until_mixed(run, cause=cause)
-    if table and (seconds := chains.seconds_on_rare_pairs * (warmup + draws) * least_thin):
+        return until_mixed(run, most, cause)
+    if table and chains.has_rare_pairs:
         rarest = ", ".join(map(table.label, np.argsort(np.median(table.overlaps, 1))[:3]))
         cause = (
             f"Too few rows have some columns together with the others, above all {rarest}. Drop those, or "
             "call gibbs with a large thin"
         )
-        return until_mixed(run, np.clip(_MOST_SECONDS_ON_RARE_PAIRS / seconds, 4, _MOST_EFFORT), cause)
-    return until_mixed(run)
+        return until_mixed(run, effort_in(_MOST_SECONDS_ON_RARE_PAIRS), cause)
+    return until_mixed(run, most)

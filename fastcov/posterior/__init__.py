@@ -6,6 +6,7 @@ from .empirical import EmpiricalBayesPosterior
 from .exact import ExactPosterior
 from .gibbs import GibbsPosterior
 from .importance import ImportancePosterior
+from .student import StudentPosterior
 from .summary import Summary
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "GibbsPosterior",
     "ImportancePosterior",
     "Posterior",
+    "StudentPosterior",
     "Summary",
     "UnreliableRunWarning",
 ]

@@ -20,10 +20,10 @@ class ChainPosterior(SampledPosterior):
     def __init__(self, observed: Observed, prior_name: str, sample: ChainSample) -> None:
         self._shifts = None
         if sample.means is not None:
-            centres, means = np.moveaxis(sample.means, 2, 0)
+            centres, means = np.moveaxis(sample.means, (-2, -4, -3), (0, 1, 2))
             # The shifts carry the mean's spread.
             observed = observed._replace(location=centres.mean((0, 1)), mean_precision=np.array(np.inf))
-            self._shifts = means.reshape(sample.count, -1) - observed.location
+            self._shifts = means.reshape(sample.count, *means.shape[2:]) - observed.location
         super().__init__(observed, f"{sample.sampler}, {prior_name} prior", sample.tails, sample.units)
         self._run, self.problems = sample, sample.problems
 
@@ -64,7 +64,7 @@ class ChainPosterior(SampledPosterior):
     def _covariance_mcse(self) -> np.ndarray:
         return self._as_matrix(self._run.mcse()) * outer(self._units)
 
-    def _shift_predictions(self, out: np.ndarray, picks: np.ndarray) -> None:
+    def _finish_predictions(self, out: np.ndarray, picks: np.ndarray, rng: np.random.Generator) -> None:
         if self._shifts is not None:
             out += self._shifts[picks]
 

@@ -66,7 +66,7 @@ class SampledPosterior(Posterior):
         roots = matrix_root(self._sample.take(used)) * spread[..., None]
         for chunk in chunks(len(out), math.prod(roots.shape[1:])):
             out[chunk] = np.einsum("...ij,...j", roots[places[chunk]], standard_normal(out[chunk].shape, rng))
-        self._shift_predictions(out, picks)
+        self._finish_predictions(out, picks, rng)
 
-    def _shift_predictions(self, out: np.ndarray, picks: np.ndarray) -> None:
-        """Add how far the mean is from `location` at each picked draw."""
+    def _finish_predictions(self, out: np.ndarray, picks: np.ndarray, rng: np.random.Generator) -> None:
+        """Give Gaussian deviations any other tails, and add how far each picked mean is from `location`."""

@@ -9,4 +9,7 @@
 - `inverse_wishart_part(chains, model)` gives the df, and in `chains.prior_scale` the scale, of an
   inverse-Wishart kernel that varies with the covariances as the prior does while the variances are held.
 - `adopt(state, chains, model)` takes `chains.factor`, moved under that kernel, as the state.
+- `log_prior_of_size(chains, model, log_size, is_new)` is the log prior density, up to a constant, of the log
+  of a factor on the latest draw and on whatever scales with it. `is_new` at the first call after that draw.
+- `resize(chains, model, log_size)` applies such a factor to the position. Only `student` needs these two.
 """

@@ -18,6 +18,8 @@ from .workspace import Chains, row_of
 # Positions beyond this have diverged, and their matrices would be unfair to the user's function.
 _FARTHEST_LOG_PIVOT = 12.0
 
+resize = separable.resize
+
 
 class Model(NamedTuple):
     stand_in: separable.Model
@@ -131,3 +133,12 @@ def adopt(state: State, chains: Chains, model: Model) -> State:
         position[i] = where(is_accepted, trial[i], position[i])
     separable.fill_factor(chains, model.stand_in, position)
     return state
+
+
+@subroutine
+def log_prior_of_size(chains: Chains, model: Model, log_size: Real, is_new: bool) -> Real:
+    as_written()
+    d, trial = chains.d, chains.hamiltonian.trial
+    copy(chains.position, 0, trial.size, trial, 0)
+    separable.shift_pivots(trial, d, log_size)
+    return _log_prior(chains, model, trial, d * (d + 1) / 2 * log_size)

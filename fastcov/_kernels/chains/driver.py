@@ -1,6 +1,7 @@
-"""The loop that every step shares: move, tune, draw, impute, store."""
+"""The loop that every step shares: move, tune, draw, augment, store."""
 
 import functools
+import math
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -11,18 +12,20 @@ from ..base.compilation import as_written, bind, glue, inline, subroutine
 from ..base.memory import Arena, Grid, copy, grid_of, new_arena, part, release, seen_as, zeros
 from ..base.simd import LANES, zero_lanes
 from ..linalg.transfer import entry_places, store, store_matrices
-from ..linalg.triangular import gram, solve, square
+from ..linalg.triangular import gram, square
 from ..random.bartlett import new_noise
 from ..random.bits import Key, State, start_block
 from .hamiltonian import tune
 from .imputation import MissingCells, draw_mean, impute, new_imputer
-from .rare_pairs import RarePairs, move_pairs, new_pair_mover
+from .rare_pairs import RarePairs, new_pair_mover, pair_step
+from .student.sweep import student_augmenter
 from .workspace import Chains, Hamiltonian, level_count, of_level, row_of
 
 # Bound for each kernel by `chain_kernel`.
 _step: Any = None
 _new_augmenter: Any = None
 _augment: Any = None
+_move_pairs: Any = None
 
 
 class Schedule(NamedTuple):
@@ -44,7 +47,7 @@ class Problem(NamedTuple):
     bounds: np.ndarray
     callback: int
     parameters: Any  # the step's
-    missing: tuple[MissingCells, RarePairs] | tuple[()]
+    latent: tuple[Any, ...]  # nothing; `MissingCells` and `RarePairs`; or what `student.sweep` takes
 
 
 class States(NamedTuple):
@@ -61,40 +64,50 @@ class States(NamedTuple):
 class Outputs(NamedTuple):
     covariances: np.ndarray  # (chain, draw, d, d)
     pivots: np.ndarray  # (chain, draw, d): the diagonals of their Cholesky factors
-    means: np.ndarray  # (chain, draw, 2, d), if cells are missing: as `Imputer.mean`
+    records: np.ndarray  # (chain, draw, ...), if anything is latent: `Imputer.mean`, and then any df
 
 
 @functools.cache
 def chain_kernel(step: ModuleType, is_incomplete: bool) -> BlockKernel:
     if not is_incomplete:
         return BlockKernel(_run_chains, _step=step, _new_augmenter=_no_augmenter, _augment=_augment_nothing)
-    augment = glue(bind(_augment_rows, _step=step))
+    augment = glue(bind(_augment_rows, _move_pairs=pair_step(step)))
     return BlockKernel(_run_chains, _step=step, _new_augmenter=_augmenter, _augment=augment)
 
 
+@functools.cache
+def student_kernel(step: ModuleType, has_pairs: bool) -> BlockKernel:
+    new_augmenter, augment = student_augmenter(step, has_pairs)
+    return BlockKernel(_run_chains, _step=step, _new_augmenter=new_augmenter, _augment=augment)
+
+
 @inline
-def _no_augmenter(arena: Arena, missing: tuple[()], d: int) -> tuple[Grid, tuple[()]]:
+def _no_augmenter(arena: Arena, latent: tuple[()], d: int, item: int, block: int) -> tuple[Grid, tuple[()]]:
     return zeros(arena, 0, 0, zero_lanes(LANES)), ()
 
 
 @inline
-def _augment_nothing(state: State, chains: Chains, model: Any, augmenter: Any, centres: Grid) -> State:
+def _augment_nothing(
+    state: State, chains: Chains, model: Any, augmenter: Any, centres: Grid, gain: float, keep: bool
+) -> State:
     return state
 
 
 @glue
-def _augmenter(arena: Arena, missing: tuple[MissingCells, RarePairs], d: int) -> tuple[Grid, Any]:
+def _augmenter(
+    arena: Arena, missing: tuple[MissingCells, RarePairs], d: int, item: int, block: int
+) -> tuple[Grid, Any]:
     imputer = new_imputer(arena, missing[0], d)
-    return imputer.mean, (imputer, new_pair_mover(arena, missing[1], d))
+    return imputer.mean, (imputer, new_pair_mover(arena, missing[1], grid_of(missing[1].products), d))
 
 
-def _augment_rows(state: State, chains: Chains, model: Any, augmenter: Any, centres: Grid) -> State:
+def _augment_rows(
+    state: State, chains: Chains, model: Any, augmenter: Any, centres: Grid, gain: float, keep: bool
+) -> State:
     imputer, mover = augmenter
-    state = draw_mean(state, chains, imputer, centres)
+    state = draw_mean(state, chains, centres, imputer.totals, imputer.normals, imputer.mean)
     if mover.pairs.rows:
-        df = _step.inverse_wishart_part(chains, model)
-        state = _step.adopt(move_pairs(state, chains, mover, row_of(imputer.mean, 1), df), chains, model)
-        solve(chains.factor, chains.identity, chains.d, chains.inverse_factor)
+        state = _move_pairs(state, chains, model, mover, row_of(imputer.mean, 1))
     return impute(state, chains, imputer, centres)
 
 
@@ -104,14 +117,14 @@ def _run_chains(
     """A block is eight chains, and blocks are dealt in order to the data sets."""
     as_written()
     total, kept, d, _ = out.covariances.shape
-    is_incomplete = len(problem.missing) > 0
+    is_augmented = len(problem.latent) > 0
     for block in range(first, last):
         arena, zero = new_arena(), zero_lanes(LANES)
         item, chain = block * LANES * len(problem.counts) // total, block * LANES
         counts, units = row_of(grid_of(problem.counts), item), row_of(grid_of(problem.units), item)
         chains = new_chains(arena, grid_of(problem.bounds), counts, problem.callback, states, block)
         model = _step.new_model(arena, problem.parameters, item, chains)
-        mean, augmenter = _new_augmenter(arena, problem.missing, d)
+        record, augmenter = _new_augmenter(arena, problem.latent, d, item, block)
         levels, covariance, pivots = level_count(chains), chains.covariance, zeros(arena, 1, d, zero)
         centres, places = (
             part(_of_block(states.centres, block), 0, levels, d),
@@ -120,16 +133,18 @@ def _run_chains(
         for iteration in range(schedule.start, schedule.stop):
             state, is_stale = (
                 start_block(key, block << 36 | iteration),
-                is_incomplete or iteration == schedule.start,
+                is_augmented or iteration == schedule.start,
             )
             state, accepted = _step.move(state, chains, model, schedule.leapfrog_steps, is_stale)
+            gain = 0.0  # at which an augmenter tunes its own moves
             if iteration < schedule.warmup:
+                gain = 1 / math.sqrt(iteration + 4)
                 tune(chains.hamiltonian, accepted - schedule.acceptance, iteration, schedule.warmup)
             draw, phase = divmod(iteration - schedule.warmup, schedule.thin)
             keep, draw = draw >= 0 and phase == schedule.thin - 1, draw + schedule.first_draw
-            for sweep in range(schedule.sweeps if keep or is_incomplete else 0):
-                state = _step.draw(state, chains, model)
-                if keep and sweep == schedule.sweeps - 1:
+            for sweep in range(schedule.sweeps if keep or is_augmented else 0):
+                state, is_kept = _step.draw(state, chains, model), keep and sweep == schedule.sweeps - 1
+                if is_kept:
                     gram(chains.factor, d, covariance)
                     for i in range(d):
                         pivots[i] = chains.factor[i, i]
@@ -138,9 +153,14 @@ def _run_chains(
                     matrices = part(grid_of(out.covariances), draw * d * d, total, kept * d * d)
                     store_matrices(covariance, d, True, places, matrices, chain)
                     store(pivots, part(grid_of(out.pivots), draw * d, total, kept * d), chain, 1)
-                state = _augment(state, chains, model, augmenter, centres)
-            if keep and is_incomplete:
-                store(mean, part(grid_of(out.means), draw * 2 * d, total, kept * 2 * d), chain, 1)
+                state = _augment(state, chains, model, augmenter, centres, gain, is_kept)
+            if keep and is_augmented:
+                store(
+                    record,
+                    part(grid_of(out.records), draw * record.size, total, kept * record.size),
+                    chain,
+                    1,
+                )
         for i in range(levels * d):
             scatter = of_level(chains, chains.scatters, i // d)
             copy(scatter, i % d * scatter.columns, d, _of_block(states.scatters, block), i * d)

@@ -345,3 +345,23 @@ def inverse_wishart_part(chains: Chains, model: Model) -> Real:
 @glue
 def draw(state: State, chains: Chains, model: Model) -> State:
     return draw_inverse_wishart(state, chains, inverse_wishart_part(chains, model))
+
+
+@subroutine
+def log_prior_of_size(chains: Chains, model: Model, log_size: Real, is_new: bool) -> Real:
+    """s^2 scales with Sigma and z stays, so only the cut-off has a say."""
+    as_written()
+    log_s, value = _named(chains, model, chains.position).log_s, zero_lanes(LANES)
+    for i in range(chains.d):
+        value += log(1.0 + exp(fma(2.0, log_s[i], log_size)) / model.cut**2)
+    return -0.5 * model.cut_power * value
+
+
+@subroutine
+def resize(chains: Chains, model: Model, log_size: Real) -> None:
+    as_written()
+    position, stretch = _named(chains, model, chains.position), exp(0.5 * model.coupling * log_size)
+    for i in range(chains.d):
+        position.log_s[i] += 0.5 * log_size
+    for k in range(position.y.size):
+        position.y[k] *= stretch

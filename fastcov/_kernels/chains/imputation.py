@@ -38,12 +38,12 @@ class Imputer(NamedTuple):
     patterns: Grid
     products: Grid
     weights: Grid
+    totals: Grid  # those, in every lane
     noise: Noise
     mean: Grid  # its expectation given the covariance, and then a draw
     precision: Grid  # the rest is scratch
     cross: Grid  # half of what the drawn cells add to the products
     lower: Grid
-    intercepts: Grid
     cells: Grid
     normals: Grid
 
@@ -55,41 +55,52 @@ def new_imputer(arena: Arena, missing: MissingCells, d: int) -> Imputer:
     noise = new_noise(arena, 1, 1, missing.dfs.size, False, zero)
     for place in range(missing.dfs.size):
         set_chi_df(noise.table, place, zero + missing.dfs[place])
+    totals = zeros(arena, 1, missing.weights.size, zero)
+    for level in range(totals.size):
+        totals[level] += missing.weights[level]
     return Imputer(
         grid_of(missing.rows),
         grid_of(missing.patterns),
         grid_of(missing.products),
         grid_of(missing.weights),
+        totals,
         noise,
         zeros(arena, 2, d, zero),
         square(arena, d + 1, zero),
         square(arena, d + 1, zero),
         square(arena, d + 1, zero),
-        zeros(arena, 2, d, zero),
         zeros(arena, 1, d, zero),
         zeros(arena, d + 1, d, zero),
     )
 
 
 @subroutine
-def draw_mean(state: State, chains: Chains, imputer: Imputer, centres: Grid) -> State:
-    """Given a step's `draw`, and each level's centre. The regressions' intercepts are independent."""
+def draw_mean(state: State, chains: Chains, centres: Grid, totals: Grid, scratch: Grid, mean: Grid) -> State:
+    """Its expectation and a draw, given a step's `draw` and each level's centre and total weight.
+
+    The regressions' intercepts are independent.
+    """
     as_written()
-    d, factor, inverse, intercepts = chains.d, chains.factor, chains.inverse_factor, imputer.intercepts
-    state = fill_normal(state, part(imputer.normals, 0, 1, d))
+    d, factor, inverse, intercepts = (
+        chains.d,
+        chains.factor,
+        chains.inverse_factor,
+        part(scratch, 0, 2, chains.d),
+    )
+    state = fill_normal(state, part(scratch, d, 1, d))
     for level in range(level_count(chains)):
         for k in range(chains.bounds[level], chains.bounds[level + 1]):
             intercept = zero_lanes(LANES)
             for i in range(k + 1):
                 intercept = fma(centres[level, i], inverse[i, k], intercept)
             intercepts[0, k] = intercept
-            intercepts[1, k] = fma(imputer.normals[k], 1 / math.sqrt(imputer.weights[level]), intercept)
+            intercepts[1, k] = fma(intercepts[1, k], 1.0 / sqrt(totals[level]), intercept)
     for row in range(2):
         for j in range(d):
             total = zero_lanes(LANES)
             for i in range(j + 1):
                 total = fma(factor[i, j], intercepts[row, i], total)
-            imputer.mean[row, j] = total
+            mean[row, j] = total
     return state
 
 
@@ -107,11 +118,12 @@ def impute(state: State, chains: Chains, imputer: Imputer, centres: Grid) -> Sta
     for level in range(level_count(chains) - 1, -1, -1):  # the rows of a level count in all before it
         end, weight = chains.bounds[level + 1], imputer.weights[level]
         if pattern < patterns.rows and patterns[pattern, LEVEL] == level:
-            _fill_precision(chains, imputer, end)
+            fill_precision(chains, end, imputer.lower, imputer.precision)
+            _fill_pulls(imputer, end)
         while pattern < patterns.rows and patterns[pattern, LEVEL] == level:
             stop, count = patterns[pattern, STOP], patterns[pattern, GAP_COUNT]
             missing = part(patterns, pattern * patterns.columns + FIRST_GAP, 1, count)
-            _factorise(imputer.precision, missing, imputer.lower)
+            factorise(imputer.precision, missing, imputer.lower)
             rows = part(imputer.rows, first_row * (d + 1), stop - first_row, d + 1)
             chis = part(imputer.noise.chi, first_chi, 1, count if patterns[pattern, REPLACED] else 0)
             state = _fill_rows(state, imputer, missing, rows, chis, end)
@@ -131,22 +143,28 @@ def impute(state: State, chains: Chains, imputer: Imputer, centres: Grid) -> Sta
 
 
 @inline
-def _fill_precision(chains: Chains, imputer: Imputer, end: int) -> None:
-    """P of the first columns, and in column d minus P times the mean, so that P [y, 1] is P (y - mean)."""
-    inverse, precision, transposed = chains.inverse_factor, imputer.precision, imputer.lower
+def fill_precision(chains: Chains, end: int, transposed: Grid, precision: Grid) -> None:
+    """P of the first columns. `transposed` is scratch."""
+    inverse = chains.inverse_factor
     for i in range(end):
         for j in range(end):
             transposed[j, i] = inverse[i, j]
     product(inverse, UPPER, transposed, False, (end, end, end), precision)
+
+
+@inline
+def _fill_pulls(imputer: Imputer, end: int) -> None:
+    """In column d of P, minus P times the mean, so that P [y, 1] is P (y - mean)."""
+    precision = imputer.precision
     for i in range(end):
         pull = zero_lanes(LANES)
         for j in range(end):
             pull = fma(precision[i, j], imputer.mean[1, j], pull)
-        precision[i, chains.d] = -pull
+        precision[i, imputer.mean.columns] = -pull
 
 
 @subroutine
-def _factorise(precision: Grid, missing: Grid, out: Grid) -> None:
+def factorise(precision: Grid, missing: Grid, out: Grid) -> None:
     """The lower Cholesky factor L of P_mm, with the reciprocals of its diagonal."""
     as_written()
     for a in range(missing.size):
@@ -155,6 +173,16 @@ def _factorise(precision: Grid, missing: Grid, out: Grid) -> None:
             for k in range(b):
                 rest = fma(-out[a, k], out[b, k], rest)
             out[a, b] = rest * out[b, b] if b < a else 1.0 / sqrt(rest)
+
+
+@inline
+def back_substitute(lower: Grid, count: int, cells: Grid) -> None:
+    """Multiply by the inverse of L', as `factorise` left it."""
+    for a in range(count - 1, -1, -1):
+        rest = cells[a]
+        for b in range(a + 1, count):
+            rest = fma(-lower[b, a], cells[b], rest)
+        cells[a] = rest * lower[a, a]
 
 
 @subroutine
@@ -183,11 +211,9 @@ def _fill_rows(state: State, imputer: Imputer, missing: Grid, rows: Grid, chis: 
                 for b in range(a):
                     rest = fma(-lower[a, b], cells[b], rest)
             cells[a] = rest * lower[a, a]
-        for a in range(count - 1, -1, -1):  # L' y_m = x + z
-            rest = cells[a] + normals[row, a]
-            for b in range(a + 1, count):
-                rest = fma(-lower[b, a], cells[b], rest)
-            cells[a] = rest * lower[a, a]
+        for a in range(count):  # L' y_m = x + z
+            cells[a] += normals[row, a]
+        back_substitute(lower, count, cells)
         for a in range(count):
             cell, i = cells[a], missing[a]
             if is_seen:

@@ -8,15 +8,17 @@ that have both columns, so it can move on the observed data alone. Each of those
     P' = P - t ((1 + t P_jk) (p_j p_k' + p_k p_j') - t (P_kk p_j p_j' + P_jj p_k p_k')) / q
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..base.compilation import as_written, inline, subroutine
+from ..base.compilation import as_written, bind, glue, inline, subroutine
 from ..base.elementary import exp, log
 from ..base.memory import Arena, Grid, grid_of, part, zeros
 from ..base.simd import LANES, Real, at_least, fma, lane_of, sqrt, where, zero_lanes
-from ..linalg.triangular import cholesky, gram, invert
+from ..linalg.triangular import cholesky, gram, invert, solve
 from ..random.bits import State, next_uniform
 from .workspace import Chains
 
@@ -25,6 +27,8 @@ OFFSET, WIDTH, FIRST_COLUMN = range(3)
 FIRST_LINK, LINK_COUNT, OVERLAP = range(3)
 TERM, J, K = range(3)
 _STRIDE = 4.0  # the longest step in Fisher's z, in its standard errors
+
+_step: Any = None
 
 
 class RarePairs(NamedTuple):
@@ -60,12 +64,13 @@ class PairMover(NamedTuple):
 
 
 @subroutine
-def new_pair_mover(arena: Arena, rare: RarePairs, d: int) -> PairMover:
+def new_pair_mover(arena: Arena, rare: RarePairs, products: Grid, d: int) -> PairMover:
+    """The `products` are those of `rare`, or weighted ones that differ between the lanes."""
     zero = zero_lanes(LANES)
     return PairMover(
         grid_of(rare.terms),
         grid_of(rare.counts),
-        grid_of(rare.products),
+        products,
         grid_of(rare.pairs),
         grid_of(rare.links),
         zeros(arena, 1, rare.products.size, zero),
@@ -80,8 +85,19 @@ def _of_term(mover: PairMover, stack: Grid, term: int) -> Grid:
     return part(stack, mover.terms[term, OFFSET], mover.terms[term, WIDTH], mover.terms[term, WIDTH])
 
 
+def pair_step(step: ModuleType) -> Callable[..., Any]:
+    return glue(bind(_move_and_adopt, _step=step))
+
+
+def _move_and_adopt(state: State, chains: Chains, model: Any, mover: PairMover, mean: Grid) -> State:
+    df = _step.inverse_wishart_part(chains, model)
+    state = _step.adopt(_move_pairs(state, chains, mover, mean, df), chains, model)
+    solve(chains.factor, chains.identity, chains.d, chains.inverse_factor)
+    return state
+
+
 @subroutine
-def move_pairs(state: State, chains: Chains, mover: PairMover, mean: Grid, df: Real) -> State:
+def _move_pairs(state: State, chains: Chains, mover: PairMover, mean: Grid, df: Real) -> State:
     """Move `chains.factor`, under the prior with this df and `chains.prior_scale`.
 
     The order of the pairs is reversed by chance, which makes the whole sweep reversible.

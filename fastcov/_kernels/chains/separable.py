@@ -117,6 +117,14 @@ def whiten_scatter(chains: Chains, model: Model) -> None:
 
 
 @inline
+def _variance(factor: Grid, j: int) -> Real:
+    variance = zero_lanes(LANES)
+    for i in range(j + 1):
+        variance = fma(factor[i, j], factor[i, j], variance)
+    return variance
+
+
+@inline
 def _scale_prior(terms: Grid, j: int, variance: Real) -> tuple[Real, Real]:
     """log f of column j, and its derivative in the variance."""
     f = Terms(terms[j, 0], terms[j, 1], terms[j, 2], terms[j, 3], terms[j, 4], terms[j, 5], terms[j, 6])
@@ -153,10 +161,7 @@ def log_density(chains: Chains, model: Model, position: Grid, gradient: Grid, wa
     product(inverse, UPPER, of_prior, False, (d, d, d), of_likelihood)
     # The prior depends on the variances, the squared lengths of X's columns.
     for j in range(d):
-        variance = zero_lanes(LANES)
-        for i in range(j + 1):
-            variance = fma(factor[i, j], factor[i, j], variance)
-        of_column, slope = _scale_prior(model.terms, j, variance)
+        of_column, slope = _scale_prior(model.terms, j, _variance(factor, j))
         value += of_column
         for i in range(j + 1):
             factor[i, j] *= 2.0 * slope
@@ -248,3 +253,24 @@ def fill_position(chains: Chains, model: Model, position: Grid) -> None:
 def adopt(state: State, chains: Chains, model: Model) -> State:
     fill_position(chains, model, chains.position)
     return state
+
+
+@subroutine
+def log_prior_of_size(chains: Chains, model: Model, log_size: Real, is_new: bool) -> Real:
+    as_written()
+    d, factor, size = chains.d, chains.factor, exp(log_size)
+    value = d * (model.power + (d + 1) / 2) * log_size
+    for j in range(d):
+        value += _scale_prior(model.terms, j, size * _variance(factor, j))[0]
+    return value
+
+
+@inline
+def resize(chains: Chains, model: Any, log_size: Real) -> None:
+    shift_pivots(chains.position, chains.d, log_size)
+
+
+@inline
+def shift_pivots(position: Grid, d: int, log_size: Real) -> None:
+    for j in range(d):
+        position[j * (j + 3) // 2] += 0.5 * log_size

@@ -1,0 +1,153 @@
+"""Student's t rows: the table itself, and a rough fit that stands in for it before the priors.
+
+A prior takes its units, its checks and its starts from a Gaussian likelihood. It gets that of the rows drawn
+in toward their centre by typical weights, so that no outlier has a say in them.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from .. import _checks as checks
+from .._data import Table, column_label, refuse_cells, table_of
+from .._data.scatter import Data, Scatter
+from .._kernels.chains.student.tails import LEAST_DF_OF_COVARIANCE, PRIOR_RATE, PRIOR_SHAPE
+from .gaussian import Statistics, summarise
+from .ties import Tie, least_df, squared_distances, ties_in
+
+MOST_CELLS = 2_000_000
+_FARTHEST = 1e25  # typical deviations; the kernel multiplies four squared distances
+_ROUNDS = 8
+_MOST_DISTANCES = 512  # that a rough df is fitted to
+_EXCESSES = np.geomspace(0.05, 200, 32)  # of the df over its least value
+
+
+class StudentData(NamedTuple):
+    """Arrays lead with the axes of the batch."""
+
+    rows: np.ndarray  # (n, d), with NaN in each gap
+    is_mean_known: bool
+    typical: Statistics
+    typical_dfs: np.ndarray
+    least_dfs: np.ndarray
+    ties: list[list[Tie]]  # of each data set
+
+
+def covariance_over_scale(df: np.ndarray | float) -> np.ndarray:
+    bounded = np.maximum(df, LEAST_DF_OF_COVARIANCE)
+    return bounded / (bounded - 2)
+
+
+def student_data(data: Data, assume_centered: bool) -> StudentData:
+    checks.flag(assume_centered, "assume_centered")
+    rows, names = _read(data)
+    batch, is_mean_known = rows.shape[:-2], bool(assume_centered)
+    drawn_in, dfs, least_dfs, ties = np.empty(rows.shape), np.empty(batch), np.empty(batch), []
+    for item in np.ndindex(batch):
+        origin, units, scores = _standardised(rows[item], is_mean_known, names, item)
+        ties.append(ties_in(scores, is_mean_known))
+        least_dfs[item] = least = least_df(ties[-1])
+        centre, weights, dfs[item] = _rough_fit(scores, is_mean_known, least)
+        drawn_in[item] = origin + units * (centre + np.sqrt(weights)[:, None] * (scores - centre))
+    typical = summarise(Table(names, rows.shape, lambda: iter([drawn_in])), assume_centered)
+    return StudentData(rows, is_mean_known, typical, dfs, least_dfs, ties)
+
+
+def _read(data: Data) -> tuple[np.ndarray, list[str] | None]:
+    if isinstance(data, Scatter):
+        raise TypeError('likelihood="student" weighs each row, so it needs the rows and not their Scatter')
+    table = table_of(data)
+    _refuse_size(math.prod(table.shape))  # NaN if only reading can tell
+    blocks, cells = [np.zeros((*table.shape[:-2], 0, table.shape[-1]))], 0
+    for block in table.blocks():
+        blocks.append(block)
+        _refuse_size(cells := cells + block.size)
+    rows = np.concatenate(blocks, -2)
+    if rows.ndim > 2:
+        refuse_cells(np.isnan(rows), rows, table.names, 0)
+    if (n := (~np.isnan(rows)).any(-1).sum(-1).min(initial=2)) < 2:
+        raise ValueError(f'too few rows: likelihood="student" needs 2 with a value, but the data have {n}')
+    return rows, table.names
+
+
+def _refuse_size(cells: float) -> None:
+    if cells > MOST_CELLS:
+        raise ValueError(
+            f'likelihood="student" visits every row at every step, and takes at most {MOST_CELLS:,} cells; '
+            'fit a random sample of the rows, or fewer data sets at a time, or use likelihood="robust"'
+        )
+
+
+def _standardised(
+    rows: np.ndarray, is_mean_known: bool, names: list[str] | None, item: tuple[int, ...]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each column's median, the median of its deviations other than 0, and the rows in those terms."""
+    origin = np.zeros(rows.shape[1]) if is_mean_known else _low_medians(rows, 0.0)
+    with np.errstate(over="ignore", invalid="ignore"):
+        deviations = rows - origin
+        units = _low_medians(np.where(deviations == 0, np.nan, np.abs(deviations)), 1.0)
+        scores = deviations / units
+    if (is_far := ~(np.abs(scores) <= _FARTHEST) & ~np.isnan(rows)).any():
+        row, column = checks.first_index(is_far)
+        raise ValueError(
+            f"data{checks.batch_item(item)} has {rows[row, column]:g} at row {row}, column "
+            f"{column_label(names, column)}, over {_FARTHEST:g} times as far out as a typical cell; if it is "
+            "a code for a missing one, put NaN in its place"
+        )
+    return origin, units, scores
+
+
+def _low_medians(cells: np.ndarray, otherwise: float) -> np.ndarray:
+    """Of each column's cells other than NaN. Being one of them, it leaves equal cells exactly at zero."""
+    counts = (~np.isnan(cells)).sum(0)
+    return np.where(counts, np.sort(cells, 0)[(counts - 1) // 2, range(len(counts))], otherwise)
+
+
+def _rough_fit(scores: np.ndarray, is_mean_known: bool, least: float) -> tuple[np.ndarray, np.ndarray, float]:
+    """By EM: a centre, weights under which the rows have about their covariance, and the df.
+
+    The distances ignore the correlations if there are gaps or few rows.
+    """
+    is_seen, cells = ~np.isnan(scores), np.nan_to_num(scores)
+    (n, d), seen, counts = cells.shape, is_seen.sum(1), is_seen.sum(0).clip(1)
+    is_full = is_seen.all() and n > 2 * d + 2
+    # A centre from the complete rows obeys any linear relation that they do, so the priors will find it.
+    is_anchor = is_seen & (seen == d)[:, None] if (seen == d).sum() > max(d, n / 10) else is_seen
+    centre, distances = np.zeros(d), (cells**2).sum(1) / 2
+    for _ in range(_ROUNDS):
+        df, rate = _fit_distances(distances[seen > 0], seen[seen > 0], least)
+        weights = (df + seen) / (rate + distances)
+        weights /= weights[seen > 0].mean()
+        if not is_mean_known:
+            centre = weights @ (cells * is_anchor) / (weights @ is_anchor).clip(1e-300)
+        residuals = (cells - centre) * is_seen
+        variances = weights @ residuals**2 / counts
+        if is_full:  # each row's distance from the others, or a small sample would seem to have no tails
+            distances = squared_distances(residuals, weights)
+            distances /= (1 - weights * distances / n).clip(1e-3)
+        else:
+            distances = residuals**2 @ (1 / variances.clip(1e-300))
+    # Both overstate the covariance: one if the df is too low, and the other if there are outliers.
+    is_varied = variances > 0
+    of_sample = (residuals**2).sum(0)[is_varied] / (counts * variances)[is_varied]
+    size = min(float(covariance_over_scale(df)), np.median(of_sample) if is_varied.any() else 1.0)
+    return centre, size * weights, df
+
+
+def _fit_distances(distances: np.ndarray, seen: np.ndarray, least: float) -> tuple[float, float]:
+    """The df and the rate r under which squared distances are r chi2(seen) / chi2(df): means over a grid."""
+    chosen = np.argsort(distances)[np.linspace(0, len(seen) - 1, min(len(seen), _MOST_DISTANCES)).astype(int)]
+    share, distances, seen = len(seen) / len(chosen), distances[chosen] + 1e-100, seen[chosen]
+    dfs = least + _EXCESSES[:, None]
+    rates = dfs * np.median(distances / seen).clip(1e-6)
+    for _ in range(4):
+        weights = (dfs + seen) / (rates + distances)
+        rates = (weights @ distances / weights.sum(1))[:, None] * dfs / seen.mean()
+    terms = -scipy.special.betaln(dfs / 2, seen.mean() / 2) - (
+        (dfs + seen) / 2 * np.log1p(distances / rates) + seen / 2 * np.log(rates)
+    ).mean(1, keepdims=True)
+    log_masses = share * len(seen) * terms[:, 0] + PRIOR_SHAPE * np.log(_EXCESSES) - PRIOR_RATE * _EXCESSES
+    log_excess, log_scale = scipy.special.softmax(log_masses) @ np.log(np.c_[_EXCESSES, rates / dfs])
+    return least + math.exp(log_excess), (least + math.exp(log_excess)) * math.exp(log_scale)
