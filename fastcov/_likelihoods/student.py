@@ -13,15 +13,16 @@ import scipy
 from .. import _checks as checks
 from .._data import Table, column_label, refuse_cells, table_of
 from .._data.scatter import Data, Scatter
-from .._kernels.chains.student.tails import LEAST_DF_OF_COVARIANCE, PRIOR_RATE, PRIOR_SHAPE
+from .._kernels.chains.student.tails import LEAST_DF_OF_COVARIANCE
 from .gaussian import Statistics, summarise
 from .ties import Tie, least_df, squared_distances, ties_in
 
 MOST_CELLS = 2_000_000
+_DF_SHAPE, _DF_RATE = 2.0, 0.1  # of the gamma prior on the df's excess over its least value
 _FARTHEST = 1e25  # typical deviations; the kernel multiplies four squared distances
 _ROUNDS = 8
 _MOST_DISTANCES = 512  # that a rough df is fitted to
-_EXCESSES = np.geomspace(0.05, 200, 32)  # of the df over its least value
+_EXCESSES = np.geomspace(0.05, 200, 32)
 
 
 class StudentData(NamedTuple):
@@ -33,6 +34,10 @@ class StudentData(NamedTuple):
     typical_dfs: np.ndarray
     least_dfs: np.ndarray
     ties: list[list[Tie]]  # of each data set
+
+    def df_priors(self) -> np.ndarray:
+        """As the kernel's `DfPrior`, on a last axis."""
+        return np.stack(np.broadcast_arrays(self.least_dfs, _DF_SHAPE, _DF_RATE), -1)
 
 
 def covariance_over_scale(df: np.ndarray | float) -> np.ndarray:
@@ -148,6 +153,6 @@ def _fit_distances(distances: np.ndarray, seen: np.ndarray, least: float) -> tup
     terms = -scipy.special.betaln(dfs / 2, seen.mean() / 2) - (
         (dfs + seen) / 2 * np.log1p(distances / rates) + seen / 2 * np.log(rates)
     ).mean(1, keepdims=True)
-    log_masses = share * len(seen) * terms[:, 0] + PRIOR_SHAPE * np.log(_EXCESSES) - PRIOR_RATE * _EXCESSES
+    log_masses = share * len(seen) * terms[:, 0] + _DF_SHAPE * np.log(_EXCESSES) - _DF_RATE * _EXCESSES
     log_excess, log_scale = scipy.special.softmax(log_masses) @ np.log(np.c_[_EXCESSES, rates / dfs])
     return least + math.exp(log_excess), (least + math.exp(log_excess)) * math.exp(log_scale)

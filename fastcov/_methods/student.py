@@ -12,7 +12,7 @@ from .._samplers.student import StudentRun, StudentSample
 from ..posterior import StudentPosterior
 
 _CHAINS = 16
-_MOST_SECONDS = 120  # of lengthened runs; as estimated, not measured, so that a seed fixes the outcome
+_MOST_SECONDS = 60  # of lengthened runs; as estimated, not measured, so that a seed fixes the outcome
 # Shares of a variance that ties leave to it.
 _LEAST_KEPT = 0.5
 _KEPT_WITHOUT_REMARK = 0.8

@@ -1,8 +1,9 @@
 """All that a sampler needs from a prior."""
 
 import abc
+import copy
 from types import ModuleType
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -56,6 +57,7 @@ class Prior(abc.ABC):
 
     is_normalised: ClassVar[bool] = True
     labels: list[str] | None = None  # of the columns, if its parameters came with any
+    _is_size_loose = False
 
     @property
     def name(self) -> str:
@@ -67,9 +69,12 @@ class Prior(abc.ABC):
         checks.refuse_other_order(self.labels, statistics.names, "the prior")
         return likelihood_of(statistics)
 
-    def for_weighted_rows(self) -> "Prior":
-        """The prior to use where hidden weights on the rows leave the covariance's overall size uncertain."""
-        return self
+    def for_weighted_rows(self) -> Self:
+        """A copy for rows with hidden weights, which tell the covariance's overall size as n numbers would,
+        and not n d. Whatever a prior takes from the data must then be neutral about that size."""
+        prior = copy.copy(self)
+        object.__setattr__(prior, "_is_size_loose", True)  # some priors are frozen
+        return prior
 
     @abc.abstractmethod
     def target(self, likelihood: Likelihood) -> Target:

@@ -1,7 +1,5 @@
 """The default prior: its constants, and where its chains start."""
 
-import copy
-
 import numpy as np
 import scipy
 
@@ -33,19 +31,11 @@ class FactorShrinkage(SteppedPrior):
         The most factors that the target may use, and never more than d - 1. Unneeded ones shrink away.
     """
 
-    _has_wide_cut = False
-
     def __init__(self, factors: int = 8) -> None:
         self.factors = checks.count(factors, "factors", 0)
 
     def __repr__(self) -> str:
         return f"FactorShrinkage(factors={self.factors})"
-
-    def for_weighted_rows(self) -> "FactorShrinkage":
-        """All d cut-offs press on the overall size, so they recede until they weigh less than one did."""
-        prior = copy.copy(self)
-        prior._has_wide_cut = True
-        return prior
 
     def target(self, likelihood: Likelihood) -> Target:
         raise TypeError("FactorShrinkage has no density in closed form to weigh by; use fit(data, prior)")
@@ -61,7 +51,8 @@ class FactorShrinkage(SteppedPrior):
         # A few rows say so little that the prior must itself reach large variances and strong correlations.
         rows = likelihood.fewest_rows()
         cut, lift = 1 + 14 / rows.clip(1) ** 1.5, 2.2 / rows.clip(1)
-        cut = cut * 2 * np.sqrt(d) if self._has_wide_cut else cut
+        if self._is_size_loose:  # all d cut-offs press on it, so they recede until they weigh less than one
+            cut = cut * 2 * np.sqrt(d)
         centres = -0.5 - np.log(d) / 2 - np.arange(rank) / 4 + lift[..., None] * (np.arange(rank) == 0)
         coupling = likelihood.n / (likelihood.n + 10)
         scalars = np.broadcast_arrays(_K0 * d * d, _LARGEST_SHARE, _LOG_TAU_SPREAD, cut, _CUT_POWER, coupling)

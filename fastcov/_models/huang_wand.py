@@ -9,12 +9,14 @@ from numpy.typing import ArrayLike
 from .. import _checks as checks
 from .._likelihoods.degeneracy import refuse_constant_columns, require_proper_posterior, require_rows
 from .._likelihoods.gaussian import Likelihood
-from .._linalg import diagonal, inverse, log_multigamma, outer
+from .._linalg import diagonal, diagonal_matrix, inverse, log_multigamma, outer
 from .._runtime.seeds import Seed, generator
 from ..distributions import InverseWishart
 from ..distributions.density import log_det_power
 from .base import HierarchicalPrior, Hierarchy
 from .target import Tails, Target, likelihood_alone
+
+_ROUNDS_FOR_SCALES = 20
 
 
 class HuangWand(HierarchicalPrior):
@@ -67,6 +69,10 @@ class HuangWand(HierarchicalPrior):
         refuse_constant_columns(likelihood, method)
         require_proper_posterior(likelihood, weight, method)
         scales = likelihood.sample_sds() if self.scale is None else self._scales(d)
+        if self.scale is None and self._is_size_loose:
+            scales = scales * self._neutral_scales(
+                likelihood.scatter / outer(scales), likelihood.n[..., None]
+            )
         units = np.where(likelihood.n[..., None] > 0, likelihood.sample_sds(), scales)
         # Beyond these limits the prior is flat, or a power law, to within rounding.
         with np.errstate(over="ignore"):
@@ -100,6 +106,17 @@ class HuangWand(HierarchicalPrior):
 
     def as_proposal(self, likelihood: Likelihood) -> "HuangWand":
         return HuangWand(self.df, self.hierarchy(likelihood).scales)
+
+    def _neutral_scales(self, scatter: np.ndarray, n: np.ndarray) -> np.ndarray:
+        """Those that pull the overall size neither way, where the precision P has its posterior mean.
+
+        They are sqrt(b / df), for the state b = (df + d - 1) / P_kk. For one column that is its sd.
+        """
+        df = self.df + scatter.shape[-1] - 1
+        state = np.full(scatter.shape[:-1], df)
+        for _ in range(_ROUNDS_FOR_SCALES):
+            state = df / ((n + df) * diagonal(inverse(scatter + diagonal_matrix(state))))
+        return np.sqrt(state / self.df)
 
     def _scales(self, d: int) -> np.ndarray:
         if self.scale is None:

@@ -94,7 +94,7 @@ class StudentRun(ChainRun):
             gaps,
             kernel_input(np.insert(loc[..., order], d, weight, -1).reshape(-1, d + 1)),
             data.is_mean_known,
-            np.array(least_dfs),
+            np.array(np.broadcast_to(data.df_priors(), (*batch, 3)), order="C").reshape(-1, 3),
             _first_tuning(np.repeat(dfs - least_dfs, blocks), self._places.size, d, self._rng),
             np.tile(
                 np.repeat(totals + (np.inf if data.is_mean_known else float(weight)), LANES),

@@ -11,6 +11,7 @@ from .chain import ChainPosterior
 
 _LOW_WEIGHT = 0.25
 _ROWS_NAMED = 5
+_CONFLICT = 3.0  # standard errors of the weights' mean
 
 
 class StudentPosterior(ChainPosterior):
@@ -51,7 +52,7 @@ class StudentPosterior(ChainPosterior):
         }
 
     def _notes(self) -> list[str]:
-        return [self._df_note(), *self._outlier_note(), *super()._notes()]
+        return [self._df_note(), *self._conflict_note(), *self._outlier_note(), *super()._notes()]
 
     def _df_note(self) -> str:
         low, median, high = np.quantile(self._run.dfs, [0.025, 0.5, 0.975], (-2, -1))
@@ -67,8 +68,22 @@ class StudentPosterior(ChainPosterior):
             )
         return note + "."
 
+    def _conflict_note(self) -> list[str]:
+        """The weights average 1 at the size of covariance that fits the rows best."""
+        means, count = self.row_weights.mean(-1), self.row_weights.shape[-1]
+        misfits = np.abs(np.log(means)) * np.sqrt(count * np.median(self._run.dfs, (-2, -1)) / 2)
+        if not (is_pulled := misfits > _CONFLICT).any():
+            return []
+        item = checks.first_index(is_pulled)
+        side = "below" if means[item] < 1 else "above"
+        return [
+            f"The prior{checks.batch_item(item)} holds the covariance {side} the size of the rows, whose "
+            f"weights average {means[item]:.2g} in place of 1. That also distorts the df. The default prior "
+            "leaves the size to the rows."
+        ]
+
     def _outlier_note(self) -> list[str]:
-        weights = self.row_weights
+        weights = self.row_weights / self.row_weights.mean(-1, keepdims=True)
         if not (count := (weights < _LOW_WEIGHT).sum()):
             return []
         lowest = np.argsort(weights, None, kind="stable")[: min(count, _ROWS_NAMED)]

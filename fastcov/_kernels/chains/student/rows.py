@@ -30,7 +30,7 @@ class StudentRows(NamedTuple):
     gaps: np.ndarray  # the columns to fill, row after row
     prior_rows: np.ndarray  # (data set, d + 1): the mean's prior as a row, and its weight
     is_mean_known: bool
-    least_dfs: np.ndarray  # (data set,)
+    df_priors: np.ndarray  # (data set, 3): the fields of `tails.DfPrior`
     # The rest is state, with a row for each block.
     tuning: np.ndarray  # log(df - least df) and the log size of each kind of move, with the lanes last
     totals: np.ndarray  # of each level's weights, likewise

@@ -16,7 +16,7 @@ from ..imputation import draw_mean
 from ..rare_pairs import FIRST_COLUMN, OFFSET, WIDTH, PairMover, RarePairs, new_pair_mover, pair_step
 from ..workspace import Chains, row_of
 from .rows import StudentRows, Weigher, draw_weights, measure, new_weigher, renew_scatters
-from .tails import rate, tail_mover
+from .tails import DfPrior, rate, tail_mover
 
 # Bound for each kernel by `student_augmenter`.
 _step: Any = None
@@ -35,7 +35,7 @@ class Sweeper(NamedTuple):
     weigher: Weigher
     record: Grid  # the weigher's mean, and then the df that goes with it
     tuning: Grid
-    least_df: float
+    df_prior: DfPrior
     pairs: Any
 
 
@@ -54,19 +54,20 @@ def _new_sweeper(
     rows, record = given[0], zeros(arena, 1, 2 * d + 1, zero_lanes(LANES))
     weigher = new_weigher(arena, rows, part(record, 0, 2, d), item, block)
     tuning = row_of(seen_as(grid_of(rows.tuning), zero_lanes(LANES)), block)
-    return record, Sweeper(weigher, record, tuning, rows.least_dfs[item], _new_pairs(arena, given[1], d))
+    df_prior = DfPrior(rows.df_priors[item, 0], rows.df_priors[item, 1], rows.df_priors[item, 2])
+    return record, Sweeper(weigher, record, tuning, df_prior, _new_pairs(arena, given[1], d))
 
 
 def _sweep(
     state: State, chains: Chains, model: Any, sweeper: Sweeper, centres: Grid, gain: float, keep: bool
 ) -> State:
-    weigher, record, tuning, least_df, pairs = sweeper
+    weigher, record, tuning, df_prior, pairs = sweeper
     state = draw_mean(state, chains, centres, weigher.totals, weigher.normals, weigher.mean)
-    record[2 * chains.d] = least_df + exp(tuning[0])
+    record[2 * chains.d] = df_prior.least + exp(tuning[0])
     of_prior_row = measure(state, chains, weigher)
-    state, log_size = _move_tails(state, chains, model, weigher, tuning, least_df, of_prior_row, gain)
+    state, log_size = _move_tails(state, chains, model, weigher, tuning, df_prior, of_prior_row, gain)
     _step.resize(chains, model, log_size)
-    shrink, df = exp(-0.5 * log_size), least_df + exp(tuning[0])
+    shrink, df = exp(-0.5 * log_size), df_prior.least + exp(tuning[0])
     for i in range(chains.d):
         for j in range(i, chains.d):
             chains.inverse_factor[i, j] *= shrink

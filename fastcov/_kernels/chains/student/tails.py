@@ -8,7 +8,7 @@ in x = log(df - least df) and in the log of the size.
 import math
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,6 @@ from ...random.bits import State, next_uniform
 from ..workspace import Chains
 from .rows import SEEN, START, STOP, Weigher
 
-# The prior: df - least df ~ Gamma(shape, rate), after Juarez and Steel (2010).
-PRIOR_SHAPE, PRIOR_RATE = 2.0, 0.1
 # Sigma is df / (df - 2) times the scale matrix, with this df in place of any lower one.
 LEAST_DF_OF_COVARIANCE = 2.5
 
@@ -36,13 +34,21 @@ _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 _step: Any = None
 
 
+class DfPrior(NamedTuple):
+    """df - least ~ Gamma(shape, rate)."""
+
+    least: float
+    shape: float
+    rate: float
+
+
 @inline
 def rate(df: Real) -> Real:
     return df - 2.0 * df / at_least(df, LEAST_DF_OF_COVARIANCE)
 
 
 @subroutine
-def log_gamma(x: Real) -> Real:
+def _log_gamma(x: Real) -> Real:
     """From Stirling's series at x + 8."""
     as_written()
     rising = x
@@ -54,15 +60,15 @@ def log_gamma(x: Real) -> Real:
 
 
 @subroutine
-def log_posterior(weigher: Weigher, least_df: float, x: Real, log_size: Real, of_prior_row: Real) -> Real:
+def _log_posterior(weigher: Weigher, prior: DfPrior, x: Real, log_size: Real, of_prior_row: Real) -> Real:
     """All of it but the prior of Sigma. Four rows share a logarithm, which limits how far out they may be."""
     as_written()
     runs, distances, excess, d = weigher.runs, weigher.of_rows, exp(x), weigher.rows.columns
-    df, shrink = least_df + excess, exp(-log_size)
-    slope, value = shrink / rate(df), PRIOR_SHAPE * x - PRIOR_RATE * excess
+    df, shrink = prior.least + excess, exp(-log_size)
+    slope, value = shrink / rate(df), prior.shape * x - prior.rate * excess
     if weigher.prior_row[d]:
         value -= 0.5 * fma(shrink, of_prior_row, d * log_size)
-    of_row, of_cell = -log_gamma(0.5 * df), 0.5 * log(slope)
+    of_row, of_cell = -_log_gamma(0.5 * df), 0.5 * log(slope)
     for run in range(runs.rows):
         start, stop, seen, total = (
             runs[run, START],
@@ -77,15 +83,16 @@ def log_posterior(weigher: Weigher, least_df: float, x: Real, log_size: Real, of
         for i in range(rest, stop):
             product *= fma(distances[i], slope, 1.0)
         half = 0.5 * (df + seen)
-        value += float(stop - start) * (log_gamma(half) + of_row + seen * of_cell)
+        value += float(stop - start) * (_log_gamma(half) + of_row + seen * of_cell)
         value -= half * (total + log(product))
     return value
 
 
 @subroutine
-def _ridge(df: Real, d: int) -> Real:
+def _ridge(prior: DfPrior, x: Real, d: int) -> Real:
     """The log size that fits each df best, up to a constant: the curve of Fisher's information."""
     as_written()
+    df = prior.least + exp(x)
     return log(df / rate(df)) + (2 / d) * log(df / (df + float(d)))
 
 
@@ -99,7 +106,7 @@ def _move(
     model: Any,
     weigher: Weigher,
     tuning: Grid,
-    least_df: float,
+    prior: DfPrior,
     of_prior_row: Real,
     gain: float,
 ) -> tuple[State, Real]:
@@ -114,11 +121,11 @@ def _move(
             step = exp(tuning[1 + kind]) * fma(uniform, 1.2, where(uniform < 0.5, -1.3, 0.1))
             new_x, new_log_size = (x, log_size + step) if kind == OF_SIZE else (x + step, log_size)
             if kind == ALONG_RIDGE:
-                new_log_size += _ridge(least_df + exp(new_x), chains.d) - _ridge(least_df + exp(x), chains.d)
+                new_log_size += _ridge(prior, new_x, chains.d) - _ridge(prior, x, chains.d)
         new_of_prior = of_prior
         if move < 0 or kind != OF_DF:
             new_of_prior = _step.log_prior_of_size(chains, model, new_log_size, np.bool_(move < 0))
-        new_value = new_of_prior + log_posterior(weigher, least_df, new_x, new_log_size, of_prior_row)
+        new_value = new_of_prior + _log_posterior(weigher, prior, new_x, new_log_size, of_prior_row)
         if move < 0:
             of_prior, value = new_of_prior, new_value
             continue
