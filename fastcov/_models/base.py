@@ -110,9 +110,8 @@ class HierarchicalPrior(SteppedPrior):
         self, likelihood: Likelihood, order: np.ndarray, chains: int, rng: np.random.Generator
     ) -> ChainStep:
         model, scale = self.hierarchy(likelihood), np.zeros_like(likelihood.scatter)
+        state_df, starts = np.full(likelihood.n.shape, model.state_df), model.starts(chains, rng)[..., order]
         parameters = conditional.Parameters(
-            model.df - likelihood.n, scale, np.array(model.state_df), model.offsets[order]
+            model.df - likelihood.n, scale, state_df, model.offsets[..., order]
         )
-        return ChainStep(
-            conditional, parameters, model.starts(chains, rng)[:, order], model.units, model.tails
-        )
+        return ChainStep(conditional, parameters, starts, model.units, model.tails)

@@ -87,12 +87,13 @@ class ConjugatePrior(SteppedPrior):
         self, likelihood: Likelihood, order: np.ndarray, chains: int, rng: np.random.Generator
     ) -> ChainStep:
         d, posterior, prior = likelihood.dim, self.posterior(likelihood), self.covariance
-        units, df = np.sqrt(diagonal(posterior.scale) / posterior.df), posterior.df - likelihood.n
-        scale = np.zeros((d, d)) if prior is None else (prior.scale / outer(units))[order[:, None], order]
+        batch, df = likelihood.n.shape, posterior.df - likelihood.n
+        units = np.sqrt(diagonal(posterior.scale) / np.asarray(posterior.df)[..., None])
+        scale = ((0.0 if prior is None else prior.scale) / outer(units))[..., order[:, None], order]
         # An improper prior is held down by the complete rows alone.
         rows = likelihood.complete_rows().n if prior is None else likelihood.fewest_rows()
-        parameters = conditional.Parameters(df, scale, np.zeros(()), np.zeros(d))
-        return ChainStep(conditional, parameters, np.zeros((chains, d)), units, Tails(df + rows))
+        parameters = conditional.Parameters(df, scale, np.zeros(batch), np.zeros((*batch, d)))
+        return ChainStep(conditional, parameters, np.zeros((*batch, chains, d)), units, Tails(df + rows))
 
 
 class InverseWishartPrior(ConjugatePrior):
