@@ -22,7 +22,7 @@ from .._models.conjugate import InverseWishartPrior, log_evidence
 from .._runtime.threads import run_in_batches, thread_count
 from ..distributions import InverseWishart
 from ..distributions.base import unchecked
-from ..posterior import EmpiricalBayesPosterior
+from ..posterior.empirical import EmpiricalBayesPosterior, FittedPrior
 
 _TARGETS = ("diagonal", "identity", "constant_correlation", "sample")
 
@@ -50,8 +50,8 @@ def empirical_bayes(
     Returns
     -------
     EmpiricalBayesPosterior
-        It suits point estimates. Its intervals ignore the uncertainty of the fitted prior, and at the
-        boundary, where the estimate is the target itself, there are none. For intervals use `fit`.
+        Its `mean` is the estimate. Its intervals and draws, which are made only when asked for, carry the
+        uncertainty of the strength and of the target.
 
     Raises
     ------
@@ -77,13 +77,10 @@ def empirical_bayes(
     prior = unchecked(InverseWishart, finite + gap, per_matrix(finite) * matrix)
     at_target = -(n * (d * np.log(2 * np.pi) + log_det(factor)) + diagonal(whitened).sum(-1)) / 2
     return EmpiricalBayesPosterior(
-        likelihood.observed,
-        f"Empirical Bayes, {name} target",
+        likelihood,
+        FittedPrior(name, matrix, weight, weight + gap, df is not None),
         InverseWishartPrior(prior).posterior(likelihood),
         functools.partial(_log_evidence, likelihood, prior, is_point, at_target),
-        matrix,
-        weight + gap,
-        1 / (1 + n / weight),
     )
 
 

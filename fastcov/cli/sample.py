@@ -74,10 +74,11 @@ def _from_posterior(arguments: argparse.Namespace) -> None:
         d = data.dim
         _check_room(arguments.out, size, d)
         posterior = model.posterior(data, arguments, rng)
-        if isinstance(posterior, ExactPosterior):
+        if type(posterior) is ExactPosterior:
             blocks = posterior.distribution.iter_rvs(size, rng=rng)
         else:
-            say("the draws are resampled from a Monte Carlo run, so they may repeat")
+            if not isinstance(posterior, ExactPosterior):
+                say("the draws are resampled from a Monte Carlo run, so they may repeat")
             step = max(1, _FLOATS_IN_BLOCK // d**2)
             blocks = (posterior.rvs(min(step, size - start), rng=rng) for start in range(0, size, step))
         _write(file, size, d, blocks)

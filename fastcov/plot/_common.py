@@ -6,7 +6,7 @@ import operator
 from typing import TYPE_CHECKING, Any
 
 from .._extras import require
-from ..posterior import EmpiricalBayesPosterior, Posterior
+from ..posterior import Posterior
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,7 +20,6 @@ COLOURS = BLUE, ORANGE, GREEN, PINK, SKY, RED = (
     "#56B4E9",
     "#D55E00",
 )
-NO_WIDTH = "no intervals: empirical Bayes is at its boundary"
 _LONGEST_NAME = 24
 
 
@@ -41,10 +40,6 @@ def require_one(post: Any, kind: type[Posterior] = Posterior, source: str = "fit
         )
     if post.batch_shape:
         raise ValueError(f"post holds a batch of {post.batch_shape[0]} data sets; fit and plot one at a time")
-
-
-def is_point(post: Posterior) -> bool:
-    return isinstance(post, EmpiricalBayesPosterior) and post.at_boundary
 
 
 def column_pair(post: Posterior, pair: Any, argument: str) -> tuple[int, int]:

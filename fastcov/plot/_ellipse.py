@@ -10,17 +10,7 @@ from numpy.typing import ArrayLike
 
 from .. import _checks as checks
 from ..posterior import Posterior
-from ._common import (
-    BLUE,
-    NO_WIDTH,
-    axes_or_new,
-    column_pair,
-    is_point,
-    labels,
-    percent,
-    require_one,
-    set_title,
-)
+from ._common import BLUE, axes_or_new, column_pair, labels, percent, require_one, set_title
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -71,7 +61,7 @@ def ellipse(
             raise ValueError(f"{argument} must be a number between 0 and 1, not {value!r}")
     centre, reach = post.location[pair], np.sqrt(-2 * np.log1p(-mass))
     true_block = None if truth is None else _checked_block(truth, post.names, pair)
-    blocks = post.mean()[None, pair][..., pair] if is_point(post) else _draw_blocks(post, pair, rng)
+    blocks = _draw_blocks(post, pair, rng)
 
     # The rays are spread evenly around a typical ellipse, so that a thin one is as smooth as a round one.
     units = np.sqrt(np.median(blocks[:, [0, 1], [0, 1]], axis=0))
@@ -84,14 +74,13 @@ def ellipse(
 
     ax = axes_or_new(ax, (5.6, 5.0))
     ax.plot(*median.T, color=color, label=label)
-    if not is_point(post):
-        ring = np.concatenate([high, low[::-1]])
-        ax.fill(*ring.T, color=color, alpha=0.25, linewidth=0, label=f"{percent(level)} credible band")
+    ring = np.concatenate([high, low[::-1]])
+    ax.fill(*ring.T, color=color, alpha=0.25, linewidth=0, label=f"{percent(level)} credible band")
     if true_block is not None:
         ax.plot(*(centre + reach * _unit_ellipse(true_block)).T, "k--", linewidth=1.2, label="truth")
     ax.set(xlabel=labels(post)[pair[0]], ylabel=labels(post)[pair[1]])
     ax.legend(loc="best", fontsize="small")
-    set_title(ax, post, f"The ellipse that holds {percent(mass)} of rows", *[NO_WIDTH] * is_point(post))
+    set_title(ax, post, f"The ellipse that holds {percent(mass)} of rows")
     return ax
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from ..posterior import Posterior
-from ._common import BLUE, NO_WIDTH, axes_or_new, is_point, labels, percent, require_one, set_title
+from ._common import BLUE, axes_or_new, labels, percent, require_one, set_title
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,7 +43,7 @@ def correlations(
     rows, columns = np.tril_indices(d, -1)
     values = mean[rows, columns]
     inks = np.where(np.abs(values) > _DARK_CELL, "white", "black")
-    ends = None if is_point(post) else post.interval(level, of)
+    ends = post.interval(level, of)
 
     side = min(4 + 0.15 * d, 9)
     ax = axes_or_new(ax, (side + 1.2, side))
@@ -55,17 +55,16 @@ def correlations(
     if has_numbers:
         for row, column, value, ink in zip(rows.tolist(), columns.tolist(), values, inks, strict=True):
             ax.text(column, row, f"{value:z.2f}", color=ink, ha="center", va="center", fontsize="small")
-    if ends is not None:
-        is_clear = ((ends[0] > 0) | (ends[1] < 0))[rows, columns]
-        below_number = min(0.3, 0.06 * d) * has_numbers
-        size = min(20, (120 / d) ** 2)
-        ax.scatter(columns[is_clear], rows[is_clear] + below_number, size, inks[is_clear], linewidths=0)
+    is_clear = ((ends[0] > 0) | (ends[1] < 0))[rows, columns]
+    below_number = min(0.3, 0.06 * d) * has_numbers
+    size = min(20, (120 / d) ** 2)
+    ax.scatter(columns[is_clear], rows[is_clear] + below_number, size, inks[is_clear], linewidths=0)
     step = -(-d // _MOST_TICKS)
     ax.set_xticks(range(0, d - 1, step), names[:-1:step], rotation=45, ha="right", rotation_mode="anchor")
     ax.set_yticks(range(1, d, step), names[1::step])
     ax.tick_params(labelsize="small", length=0)
     ax.spines[:].set_visible(False)
-    key = NO_WIDTH if ends is None else f"a dot: the {percent(level)} interval excludes zero"
+    key = f"a dot: the {percent(level)} interval excludes zero"
     set_title(ax, post, f"{_noun(of).capitalize()}s", key)
     return ax
 
@@ -90,13 +89,11 @@ def intervals(
     entries = _require_entries(post, of)
     if limit is not None and (not isinstance(limit, int | np.integer) or limit < 1):
         raise ValueError(f"limit must be a positive integer or None, not {limit!r}")
-    ends = None if is_point(post) else np.stack([end[entries] for end in post.interval(level, of)])
+    ends = np.stack([end[entries] for end in post.interval(level, of)])
     try:
         mean = post.mean(of)[entries]
         sizes = np.abs(mean)
     except ValueError:  # the tails are too heavy for a mean
-        if ends is None:
-            raise
         mean, sizes = None, np.abs(ends).sum(0)
     shown, title = np.arange(sizes.size), f"{_noun(of).capitalize()}s"
     if limit is not None and sizes.size > limit:
@@ -105,8 +102,7 @@ def intervals(
 
     ax = axes_or_new(ax, (6.4, 1.8 + 0.2 * shown.size))
     rows, names = np.arange(shown.size), labels(post)
-    if ends is not None:
-        ax.hlines(rows, *ends[:, shown], color=BLUE, linewidth=2)
+    ax.hlines(rows, *ends[:, shown], color=BLUE, linewidth=2)
     if mean is not None:
         ax.plot(mean[shown], rows, "o", color="black", markersize=4)
     if of != "sd":
@@ -116,7 +112,7 @@ def intervals(
     key = f"{percent(level)} interval" + (
         "; the mean does not exist" if mean is None else " and posterior mean"
     )
-    set_title(ax, post, title, NO_WIDTH if ends is None else key)
+    set_title(ax, post, title, key)
     return ax
 
 

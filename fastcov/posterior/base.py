@@ -174,18 +174,19 @@ class Posterior(KeepsWorkers, abc.ABC):
     def _with_moment(self, of: str, order: int) -> Quantity:
         quantity = quantity_named(of)
         if not (exists := self._has_moment(quantity, order)).all():
-            item, excess = checks.first_index(~exists), 2 * order * quantity.power - 1
-            condition = (
-                "exists only with more rows, under this prior"
-                if quantity.power < 0
-                else f"exists only for posterior df > d + {excess:g} = {self.dim + excess:g}, "
-                f"and df is {self._tails.df[item]:g}"
-            )
+            item = checks.first_index(~exists)
+            condition = self._moment_condition(quantity, order, item)
             raise ValueError(
                 f"the posterior {'mean' if order == 1 else 'variance'} of the {of}{checks.batch_item(item)} "
                 f"{condition}; use interval(), more rows or a stronger prior"
             )
         return quantity
+
+    def _moment_condition(self, quantity: Quantity, order: int, item: tuple[int, ...]) -> str:
+        if quantity.power < 0:
+            return "exists only with more rows, under this prior"
+        excess, df = 2 * order * quantity.power - 1, self._tails.df[item]
+        return f"exists only for posterior df > d + {excess:g} = {self.dim + excess:g}, and df is {df:g}"
 
     def _notes(self) -> list[str]:
         return list(self._observed.notes)

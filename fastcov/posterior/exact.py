@@ -1,7 +1,7 @@
 """An inverse-Wishart posterior, whose summaries need no random numbers."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -72,8 +72,11 @@ class ExactPosterior(Posterior):
         draws : int
             The number of fresh draws to average over.
         """
-        blocks = self.distribution.iter_rvs(checks.count(draws, "draws", 1), rng=rng)
+        blocks = self._fresh_draws(checks.count(draws, "draws", 1), rng)
         return average(func, vectorized, ((block, None) for block in blocks))
+
+    def _fresh_draws(self, count: int, rng: Seed) -> Iterator[np.ndarray]:
+        return self._distribution.iter_rvs(count, rng=rng)
 
     def _diagnostics(self) -> dict[str, float]:
         return {} if self._evidence is None or self.batch_shape else {"log evidence": self.log_evidence}

@@ -47,7 +47,7 @@ def _estimate_row(n: int, method: str, estimates: Estimates) -> Row:
         "n": n,
         "method": method,
         "estimate": entries(estimates.matrices[0]),
-        "interval_11": None if ends is None or np.isnan(ends).any() else ends[0, :, 0].tolist(),
+        "interval_11": None if ends is None else ends[0, :, 0].tolist(),
         "unreliable": estimates.unreliable,
     }
 

@@ -15,8 +15,8 @@ from .design import HALF_T_DFS, HALF_T_SCALE, LEVEL, PRIORS, SWEEPS, Scenario
 DRAWS_IN_REPLICATES = 10_000
 _WARMUP = 200
 _FLOATS_IN_SLICE = 2**23
-# Of 999 draws, the 25th and the 975th enclose exactly 95% on average.
-_DRAWS_FOR_INTERVAL = 999
+# Of 199 draws, the 5th and the 195th enclose exactly 95% on average.
+_DRAWS_FOR_INTERVAL = 199
 # fit reruns a whole batch if one item mixes slowly, so it gets only about so many columns at a time.
 _COLUMNS_IN_FIT = 16
 
@@ -25,7 +25,7 @@ class Estimates(NamedTuple):
     """A method's answers for k data sets."""
 
     matrices: np.ndarray  # (k, d, d)
-    # (k, 2, 2): the (low, high) ends for (Sigma_11, Sigma_12); NaN for a data set that got no interval.
+    # (k, 2, 2): the (low, high) ends for (Sigma_11, Sigma_12), perhaps of the first data sets only.
     ends: np.ndarray | None = None
     unreliable: bool = False  # whether any run failed its diagnostics
     stein_matrices: np.ndarray | None = None  # the Bayes estimates under Stein loss, where they are shown
@@ -156,17 +156,13 @@ def _factor_shrinkage(data: np.ndarray, rng: np.random.Generator) -> Estimates:
 
 
 def _empirical_bayes(target: Any, df: float | None, data: np.ndarray, rng: np.random.Generator) -> Estimates:
-    post = fc.empirical_bayes(data, target=target, df=df, assume_centered=True)
-    if df is not None:
-        return _summarised(post)
-    # post.interval() does a quadrature for each distinct df, too slow for thousands of them. Instead, draw
-    # the leading 2 x 2 block, which is an inverse Wishart with d - 2 fewer degrees of freedom.
-    mean, has_width, ends = post.mean(), ~post.at_boundary, np.full((len(data), 2, 2), np.nan)
-    if has_width.any():
-        block_df = (post.df + post.n - post.dim + 2)[has_width]
-        block = fc.InverseWishart(block_df, (block_df - 3)[:, None, None] * mean[has_width, :2, :2])
-        ends[has_width] = _ends_of_draws(block.rvs(_DRAWS_FOR_INTERVAL, rng=rng).swapaxes(0, 1))
-    return Estimates(mean, ends)
+    method = partial(fc.empirical_bayes, target=target, df=df, assume_centered=True)
+    if len(data) == 1:
+        return _summarised(method(data))
+    # interval() makes thousands of draws for each data set. Take fewer, and at large d for fewer data sets.
+    post = method(data[: max(2, len(data) // (1 + data.shape[-1] ** 2 // 50))])
+    ends, mean = _ends_of_draws(post.rvs(_DRAWS_FOR_INTERVAL, rng=rng).swapaxes(0, 1)), post.mean()[:, 0, :2]
+    return Estimates(method(data).mean(), np.stack([ends[:, 0].clip(None, mean), ends[:, 1].clip(mean)], 1))
 
 
 def _summarised(post: fc.Posterior) -> Estimates:

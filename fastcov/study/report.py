@@ -90,8 +90,7 @@ def _one_data_set(results: Results) -> list[Section]:
         Section(
             "## One data set for each n",
             "Each data set starts with the rows of the smaller ones. The MLE, the MAP and Ledoit-Wolf have "
-            "no interval. Nor has empirical Bayes at its boundary, where the best nu is infinite and the "
-            "estimate is the target; the sample target is always there.",
+            "no interval. The best nu for the sample target is always infinite, so its estimate is the MLE.",
             tables=tuple(tables.estimates(results, n) for n in SAMPLE_SIZES),
             figure="ellipses",
         ),
@@ -143,8 +142,7 @@ def _risks(results: Results, replicates: int) -> list[Section]:
             "the same data sets. For an estimate E, the Stein "
             "loss is `tr(E Sigma^-1) - log|E Sigma^-1| - d` and the Frobenius loss is the sum of its "
             "squared errors. Coverage is the percentage of data sets whose 95% interval holds the truth. "
-            "The last column is the percentage for which empirical Bayes gave no interval; these count as "
-            "misses.",
+            "For empirical Bayes those come from 199 draws and, from d = 10, from the first data sets only.",
             tables=risk_tables(list(CLASSROOM.values())),
         ),
         Section(
@@ -215,8 +213,7 @@ def _answers(results: Results) -> list[Section]:
         (
             "Which method is best at higher d?",
             "The identity target and Ledoit-Wolf gain from variances that are nearly equal. The mean of "
-            "IW(d + 2, I) equals the true Sigma11, and a fixed prior has no such luck in other units. The "
-            "intervals of empirical Bayes ignore the uncertainty of its fitted prior.",
+            "IW(d + 2, I) equals the true Sigma11, and a fixed prior has no such luck in other units.",
             findings.best_at_higher_d,
         ),
     ]

@@ -25,7 +25,7 @@ def frobenius_loss(estimates: np.ndarray, truth: np.ndarray) -> np.ndarray:
 
 
 def scores(estimates: Estimates, truth: np.ndarray) -> dict[str, np.ndarray]:
-    """What is averaged over the replicates. A data set that got no interval counts as a miss."""
+    """What is averaged over the replicates."""
     values = {
         "stein": stein_loss(estimates.matrices, truth),
         "frobenius": frobenius_loss(estimates.matrices, truth),
@@ -34,7 +34,6 @@ def scores(estimates: Estimates, truth: np.ndarray) -> dict[str, np.ndarray]:
     if estimates.ends is not None:
         low, high = estimates.ends.swapaxes(0, 1)
         values["coverage_11"], values["coverage_12"] = ((low <= truth[0, :2]) & (truth[0, :2] <= high)).T
-        values["no_interval"] = np.isnan(low[:, 0])
     return values
 
 
@@ -105,7 +104,7 @@ def _row(scenario: Scenario, method: str, values: dict[str, np.ndarray], unrelia
         "unreliable": unreliable,
     }
     comparisons = (f"{loss}_{kind}" for loss in LOSSES for kind in ("ratio", "gap"))
-    for name in (*LOSSES, *comparisons, "mean_11", "coverage_11", "coverage_12", "no_interval"):
+    for name in (*LOSSES, *comparisons, "mean_11", "coverage_11", "coverage_12"):
         row |= {name: None, f"{name}_se": None}
     for name, own in values.items():
         row |= (share_and_error if own.dtype == bool else mean_and_error)(name, own)

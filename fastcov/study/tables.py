@@ -157,7 +157,6 @@ def risk(results: Results, family: str, d: int, n: int) -> str:
             "Frobenius risk": _measured("frobenius"),
             "covers Sigma11": _percent("coverage_11"),
             "covers Sigma12": _percent("coverage_12"),
-            "no interval": lambda row: _percent("no_interval")(row) if row["no_interval"] else "-",
         },
     )
 

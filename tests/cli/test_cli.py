@@ -120,7 +120,8 @@ def test_a_value_that_does_not_exist_is_null(run):
     assert heavy_tailed["mean"] == nulls
     assert 0 < heavy_tailed["low"][0][0] < heavy_tailed["high"][0][0]
     at_boundary = parsed(run("fit data.csv --json --method empirical-bayes --target sample"))
-    assert (at_boundary["covariance"]["high"], at_boundary["diagnostics"]["prior_df"]) == (nulls, None)
+    assert at_boundary["diagnostics"]["prior_df"] is None
+    assert np.less(at_boundary["covariance"]["mean"], at_boundary["covariance"]["high"]).all()
 
 
 def test_an_unreliable_run_is_one_line(run):

@@ -158,7 +158,7 @@ BATCH = np.array([random_rows(40, 3, seed) for seed in range(5)])
 @pytest.mark.parametrize("d", [2, 3])
 def test_a_batch_equals_its_items(name, d):
     whole = METHODS[name](BATCH[..., :d])
-    assert whole.rvs(7, rng=0).shape == (7, 5, d, d) if name != "empirical_bayes" else whole.df.shape == (5,)
+    assert whole.rvs(7, rng=0).shape == (7, 5, d, d)
     assert whole.predict(7, rng=0).shape == (7, 5, d)
     assert str(whole.summary(of="sd")).count("] x") == 5 * d
     for item, data in enumerate(BATCH[..., :d]):
@@ -167,10 +167,8 @@ def test_a_batch_equals_its_items(name, d):
         for of in QUANTITIES:
             error = whole.std(of)[item] * np.sqrt(2 / 3000) if name in ("gibbs", "fit") else 1e-7
             assert_within_error(whole.mean(of)[item], alone.mean(of), error)
-            if not getattr(alone, "at_boundary", False):
-                assert_within_error(
-                    np.array(whole.interval(0.5, of))[:, item], alone.interval(0.5, of), 1.5 * error
-                )
+            ends = np.array(whole.interval(0.5, of))[:, item]
+            assert_within_error(ends, alone.interval(0.5, of), 1.5 * error)
 
 
 def test_batches_of_scatters_and_priors():

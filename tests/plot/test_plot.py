@@ -124,15 +124,9 @@ def test_a_posterior_without_a_mean_still_plots():
 
 
 @pytest.mark.parametrize("function", MATRIX_PLOTS)
-def test_no_width_is_drawn_at_the_boundary(function):
+def test_widths_are_drawn_at_the_boundary(function):
     ax = function(fc.empirical_bayes(DATA, target="sample"))
-    assert not ax.patches
-    assert not ax.collections
-    assert "boundary" in ax.get_title()
-    if function is plot.ellipse:
-        assert mahalanobis(line(ax, "posterior"), COVARIANCE[:2, :2]) == pytest.approx(
-            stats.chi2.ppf(0.95, 2)
-        )
+    assert ax.patches or ax.collections
 
 
 def test_traces_are_the_chains():

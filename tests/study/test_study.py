@@ -13,7 +13,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import special, stats
 
 import fastcov as fc
 from fastcov import study
@@ -155,7 +155,8 @@ def test_estimates_of_one_data_set(results, n):
         assert only(results["estimates"], n=n, method=method)["estimate"] == pytest.approx(
             matrix.flat[[0, 1, 3]]
         )
-    assert only(results["estimates"], n=n, method="EB sample, best nu")["interval_11"] is None
+    ends = only(results["estimates"], n=n, method="EB sample, best nu")["interval_11"]
+    assert stats.chi2.sf(scatter[0, 0] / np.array(ends), n) == near([0.025, 0.975], 0.0025)
     for df in 2, 5:
         row = only(results["gibbs"], n=n, nu=df)
         assert row["estimate"][0] == near(row["long_run"][0], row["mcse"][0])
@@ -169,11 +170,12 @@ def test_coverage_where_it_is_exactly_95_percent(results):
     assert coverage == near(0.95, math.sqrt(0.95 * 0.05 / (len(rows) * REPLICATES)))
 
 
-def test_a_missing_interval_counts_as_a_miss(results):
-    always = only(results["risk"], family="classroom", n=10, method="EB sample, best nu")
-    assert (always["no_interval"], always["coverage_11"], always["coverage_12"]) == (1, 0, 0)
-    often = only(results["risk"], family="classroom", n=10, method="EB diagonal")
-    assert 0.5 < often["no_interval"] <= 1 - often["coverage_11"] + 1e-12 < 1
+def test_empirical_bayes_covers_independent_columns(results):
+    rows = select(results["risk"], family="classroom", method="EB diagonal")
+    assert np.mean([row["coverage_11"] for row in rows]) == near(
+        0.95, math.sqrt(0.95 * 0.05 / 3 / REPLICATES)
+    )
+    assert min(row["coverage_12"] for row in rows) > 0.9
 
 
 @pytest.mark.parametrize("name", ["EB identity", methods.HUANG_WAND])
