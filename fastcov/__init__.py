@@ -1,4 +1,4 @@
-"""Fast Bayesian estimation of a Gaussian covariance matrix. Start with `fit`.
+"""Fast Bayesian estimation of a covariance matrix. Start with `fit`.
 
 These parameters mean the same wherever they appear, unless a docstring says otherwise.
 
@@ -52,8 +52,10 @@ from .posterior import (
     ExactPosterior,
     ImportancePosterior,
     Posterior,
+    RobustPosterior,
     StudentPosterior,
     Summary,
+    TrendWarning,
     UnreliableRunWarning,
 )
 
@@ -73,9 +75,11 @@ __all__ = [
     "Jeffreys",
     "NormalInverseWishart",
     "Posterior",
+    "RobustPosterior",
     "Scatter",
     "StudentPosterior",
     "Summary",
+    "TrendWarning",
     "UnreliableRunWarning",
     "Wishart",
     "conjugate",

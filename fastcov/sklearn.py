@@ -16,6 +16,7 @@ from . import fit
 from ._data.scatter import Scatter
 from ._extras import require
 from ._linalg import inverse
+from ._methods.fit import LikelihoodName
 from ._models.base import Prior
 from .distributions import InverseWishart
 
@@ -33,6 +34,9 @@ class BayesianCovariance(EmpiricalCovariance):
     ----------
     prior : optional
         Any prior that `fastcov.fit` takes; by default `fastcov.FactorShrinkage`.
+    likelihood, ordered : optional
+        As for `fastcov.fit`: by default the intervals allow for the rows' tails and order, unless a prior is
+        named.
     store_precision : bool
         Whether to keep `precision_`.
     assume_centered : bool
@@ -56,12 +60,16 @@ class BayesianCovariance(EmpiricalCovariance):
         self,
         prior: Prior | InverseWishart | None = None,
         *,
+        likelihood: LikelihoodName | None = None,
+        ordered: bool | None = None,
         store_precision: bool = True,
         assume_centered: bool = False,
         random_state: Any = None,
     ) -> None:
         super().__init__(store_precision=store_precision, assume_centered=assume_centered)
         self.prior = prior
+        self.likelihood = likelihood
+        self.ordered = ordered
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -72,7 +80,14 @@ class BayesianCovariance(EmpiricalCovariance):
         )
         seed = check_random_state(self.random_state).randint(2**31, size=4)
         data = X if _has_declared_types(X) else rows
-        self.posterior_ = fit(data, self.prior, assume_centered=self.assume_centered, rng=seed)
+        self.posterior_ = fit(
+            data,
+            self.prior,
+            likelihood=self.likelihood,
+            ordered=self.ordered,
+            assume_centered=self.assume_centered,
+            rng=seed,
+        )
         self.location_, self.covariance_ = self.posterior_.location, self.posterior_.mean()
         self.precision_ = inverse(self.covariance_) if self.store_precision else None
         return self

@@ -14,9 +14,10 @@ import scipy
 
 from .. import _checks as checks
 from .._linalg import standardise, upper_root
-from . import column_label
-from .moments import Moments
-from .scatter import Scatter, scatter_of
+from . import column_label, table_of
+from .moments import CELLS_IN_SMALL_TABLE, Moments
+from .scatter import Scatter, as_scatter, moments_in, scatter_of
+from .sketch import Sketch, sketch_of
 
 _CELLS_IN_PILE = 2**18
 _ROWS_WORTH_A_SCATTER = 1024
@@ -53,11 +54,17 @@ class Incomplete:
     batch_shape = ()
 
     def __init__(
-        self, patterns: Patterns, level: np.ndarray, n: int, names: list[str] | None, is_mean_known: bool
+        self,
+        patterns: Patterns,
+        level: np.ndarray,
+        n: int,
+        names: list[str] | None,
+        is_mean_known: bool,
+        sketch: Sketch | None,
     ) -> None:
         """The patterns come measured from `level`, and are changed in place."""
         self.patterns, self.n, self.names, self.is_mean_known = patterns, n, names, is_mean_known
-        self.dim, self.counts = len(level), patterns.sizes @ patterns.seen
+        self.sketch, self.dim, self.counts = sketch, len(level), patterns.sizes @ patterns.seen
         self.n_missing = int(n * self.dim - self.counts.sum())
         if (is_empty := self.counts == 0).any():
             raise ValueError(f"column {self.label(is_empty.argmax())} of the data has no values; drop it")
@@ -119,14 +126,22 @@ class Incomplete:
 
 
 def summarise_blocks(
-    blocks: Iterable[np.ndarray], names: list[str] | None, assume_centered: bool
+    blocks: Iterable[np.ndarray],
+    names: list[str] | None,
+    assume_centered: bool,
+    budget: int,
+    uses_kernel: bool = True,
 ) -> Scatter | Incomplete:
-    """From one or more float64 arrays (rows, d), with NaN in each missing cell and no infinity."""
+    """From one or more float64 arrays (rows, d), with NaN in each missing cell and no infinity.
+
+    `budget` is that of the sketch. Without the kernel, rows are summed in pieces too small to load it for.
+    """
     checks.flag(assume_centered, "assume_centered")
     scatters: dict[bytes, Any] = collections.defaultdict(int)  # of the common patterns, with 0 in their gaps
-    pile, n = None, 0
+    pile, sketch, n = None, None, 0
     for block in blocks:
         n, d = n + len(block), block.shape[1]
+        sketch = sketch_of(block, None, budget, sketch) if budget else None
         parts = [(np.zeros(d, bool), block)]
         if (is_missing := np.isnan(block)).any():
             pile, (order, starts) = pile or _Pile(d, assume_centered), _runs(is_missing)
@@ -139,13 +154,16 @@ def summarise_blocks(
                     rows[:, column] = 0
             pile.add(block.take(order[np.repeat(~is_common, lengths)], 0))
         for gaps, rows in parts:
-            scatters[gaps.tobytes()] += Scatter.from_data(rows, assume_centered=assume_centered, names=names)
+            step = len(rows) if uses_kernel else max(CELLS_IN_SMALL_TABLE // d, 8 * d)
+            for start in range(0, len(rows), step) if len(rows) else [0]:
+                piece = table_of(rows[start : start + step])._replace(names=names)
+                scatters[gaps.tobytes()] += as_scatter(piece, assume_centered, 0)
     if pile is None:
         (complete,) = scatters.values()
-        return complete
+        return scatter_of(moments_in(complete), bool(assume_centered), complete.names, sketch)
     for key, scatter in scatters.items():
         pile.add_scatter(scatter, ~np.frombuffer(key, bool))
-    return Incomplete(pile.patterns(), np.nan_to_num(pile.level), n, names, bool(assume_centered))
+    return Incomplete(pile.patterns(), np.nan_to_num(pile.level), n, names, bool(assume_centered), sketch)
 
 
 def _runs(is_missing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

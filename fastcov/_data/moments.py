@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.linalg.moments import moments_kernel, rows_in_block
-from .._linalg import gram, outer, per_matrix
+from .._linalg import diagonal, gram, outer, per_matrix
 from .._runtime.memory import kernel_input
 from .._runtime.threads import run_blocks, thread_count
 
@@ -37,8 +37,13 @@ def merge(a: Moments, b: Moments) -> Moments:
     return Moments(n, origin, a.offset + gap * share[..., None], a.matrix + b.matrix + between)
 
 
-def moments_of(cells: np.ndarray, weights: np.ndarray | None, centre: bool) -> Moments:
-    """Of an array (..., n, d), which is read a chunk at a time and so may be a memory map."""
+def moments_of(
+    cells: np.ndarray, weights: np.ndarray | None, centre: bool, spreads: list[np.ndarray] | None = None
+) -> Moments:
+    """Of an array (..., n, d), which is read a chunk at a time and so may be a memory map.
+
+    Where they come at no cost, the sums of squares (block, d) of its blocks of rows are added to `spreads`.
+    """
     *batch, n, d = cells.shape
     if cells.size == 0:
         zero = np.zeros((*batch, d))
@@ -54,17 +59,21 @@ def moments_of(cells: np.ndarray, weights: np.ndarray | None, centre: bool) -> M
         gaps = np.where(
             cells < level, -(level - cells).astype(np.uint64).astype(float), (cells - level).astype(np.uint64)
         )
-        moments = moments_of(gaps, weights, True)
+        moments = moments_of(gaps, weights, True, spreads)
         return moments._replace(origin=moments.origin + level[..., 0, :])
     use_kernel = weights is None and d <= _MOST_KERNEL_COLUMNS and cells.size > CELLS_IN_SMALL_TABLE
-    step = _CELLS_IN_KERNEL_CHUNK // d if use_kernel else max(_CELLS_IN_CHUNK // d, 8 * d)
+    block = rows_in_block(d)
+    step = _CELLS_IN_KERNEL_CHUNK // d // block * block if use_kernel else max(_CELLS_IN_CHUNK // d, block)
     total = None
     for start in range(0, n, step):
         chunk = cells[..., start : start + step, :]
         if use_kernel:
-            part = _by_kernel(kernel_input(chunk), centre)
+            part, blocks = _by_kernel(kernel_input(chunk), centre)
         else:
             part = _by_blas(chunk, None if weights is None else weights[..., start : start + step], centre)
+            blocks = part.matrix[None]
+        if spreads is not None and not batch and (use_kernel or step == block):
+            spreads.append(diagonal(blocks).copy())
         total = part if total is None else merge(total, part)
     assert total is not None
     return total
@@ -96,7 +105,8 @@ def _by_blas(rows: np.ndarray, weights: np.ndarray | None, centre: bool) -> Mome
     return Moments(n, origin, offset, matrix if rows.ndim == 2 else np.maximum(matrix, matrix.mT))
 
 
-def _by_kernel(rows: np.ndarray, centre: bool) -> Moments:
+def _by_kernel(rows: np.ndarray, centre: bool) -> tuple[Moments, np.ndarray]:
+    """Also the scatter of each block."""
     *batch, n, d = rows.shape
     counts = np.diff([*range(0, n, rows_in_block(d)), n]).astype(float)
     means, matrices = np.zeros((*batch, counts.size, d)), np.empty((*batch, counts.size, d, d))
@@ -106,9 +116,10 @@ def _by_kernel(rows: np.ndarray, centre: bool) -> Moments:
     cost = counts[0] * d * (1 + d / 64)
     run_blocks(moments_kernel(d), range(means.size // d), arguments, thread_count(None), cost)
     if counts.size == 1:
-        return Moments(np.full(batch, float(n)), origin, means[..., 0, :], matrices[..., 0, :, :])
+        return Moments(np.full(batch, float(n)), origin, means[..., 0, :], matrices[..., 0, :, :]), matrices
     between = _by_blas(means, np.broadcast_to(counts, means.shape[:-1]), centre)
-    return Moments(between.n, origin, between.origin + between.offset, matrices.sum(-3) + between.matrix)
+    offset = between.origin + between.offset
+    return Moments(between.n, origin, offset, matrices.sum(-3) + between.matrix), matrices
 
 
 def about_zero(moments: Moments) -> Moments:

@@ -1,4 +1,4 @@
-"""Scatter: all that the Gaussian likelihood needs to know about the data."""
+"""Scatter: all that the Gaussian likelihood needs to know about the data, and a sketch of their rows."""
 
 import contextlib
 from collections.abc import Sequence
@@ -11,10 +11,12 @@ from .. import _checks as checks
 from .._linalg import diagonal, standardise
 from . import column_label, is_instance, refuse_cells, table_of
 from .moments import Moments, about_zero, merge, moments_of
+from .sketch import FULL, GLANCE, Sketch, joined, sketch_of
 
 Data: TypeAlias = Any  # an (n, d) array or DataFrame, a (k, n, d) batch, or a Scatter
 
 _ROWS_IN_SEARCH = 2**16
+_CELLS_IN_PIECE = 2**26
 _SMALLEST_SQUARE = np.finfo(float).tiny
 _quiet_moments_of = np.errstate(all="ignore")(moments_of)  # its result is checked
 
@@ -22,7 +24,8 @@ _quiet_moments_of = np.errstate(all="ignore")(moments_of)  # its result is check
 class Scatter:
     """A scatter matrix and the number of rows behind it. ``a + b`` and ``sum(parts)`` merge them.
 
-    Use `from_data` for data whose mean is unknown. The constructor is for a known zero mean.
+    Use `from_data` for rows. The constructor is for a known zero mean, and since it sees no rows, `fit` takes
+    them to be Gaussian.
 
     Parameters
     ----------
@@ -52,6 +55,7 @@ class Scatter:
         zero = np.zeros(matrix.shape[:-1])
         self._moments = Moments(rows, zero, zero, matrix)
         self._is_mean_known = True
+        self._sketch: Sketch | None = None
         self._names = _checked_names(labels if names is None else names, self.dim)
         checks.refuse_other_order(labels, self._names, "matrix", "names")
 
@@ -65,6 +69,8 @@ class Scatter:
         names: Sequence[str] | None = None,
     ) -> Self:
         """The scatter of rows of data, about their mean or, if `assume_centered`, about zero.
+
+        It keeps a few megabytes of the rows themselves, from which `fit` learns their tails and order.
 
         Parameters
         ----------
@@ -81,33 +87,49 @@ class Scatter:
         ValueError, TypeError
             If a cell is missing, infinite or not a real number. Give rows with gaps to `fit` itself.
         """
-        checks.flag(assume_centered, "assume_centered")
-        table, assume_centered = table_of(X), bool(assume_centered)
+        return cls._from_table(X, assume_centered, FULL, weights, names)
+
+    @classmethod
+    def _from_table(
+        cls, X: Data, centered: bool, budget: int, weights: Any = None, names: Any = None
+    ) -> Self:
+        checks.flag(centered, "assume_centered")
+        table, centered = table_of(X), bool(centered)
+        if budget == GLANCE and len(table.shape) > 2:  # for many small tables it would double the time
+            budget = 0
         names = table.names if names is None else _checked_names(names, table.shape[-1])
         if weights is not None:
             weights = _checked_weights(weights, X, table.shape)
         if table.tasks is not None:
             if not np.isnan(table.shape[-2]):
-                return cls._from_tasks(table.tasks(), assume_centered, weights, names)
+                return cls._from_tasks(table.tasks(), centered, budget, weights, names)
             with contextlib.suppress(ValueError):  # only a pass in order can name the row at fault
-                return cls._from_tasks(table.tasks(), assume_centered, None, names)
-        return cls._from_rows(table, assume_centered, weights, names, 0)
+                return cls._from_tasks(table.tasks(), centered, budget, None, names)
+        return cls._from_rows(table, centered, budget, weights, names, 0)
 
     @classmethod
-    def _from_rows(cls, data: Data, centered: bool, weights: Any, names: Any, first_row: int) -> Self:
-        total, start = None, 0
-        for cells in table_of(data, first_row).parts():
-            stop = start + cells.shape[-2]
-            shares = None if weights is None else weights[..., start:stop]
-            part = cls._from_cells(cells, centered, shares, names, first_row + start)
-            total, start = part if total is None else total + part, stop
+    def _from_rows(
+        cls, data: Data, centered: bool, budget: int, weights: Any, names: Any, first_row: int
+    ) -> Self:
+        total, sketch, start = None, None, 0
+        for run in table_of(data, first_row).parts():
+            for cells in _pieces(run):
+                stop = start + cells.shape[-2]
+                shares = None if weights is None else weights[..., start:stop]
+                spreads: list[np.ndarray] | None = [] if budget else None
+                part = cls._from_cells(cells, centered, shares, names, first_row + start, spreads)
+                total, start = part if total is None else total + part, stop
+                sketch = sketch_of(cells, shares, budget, sketch, spreads) if budget else None
         assert total is not None
+        total._sketch = sketch
         return total
 
     @classmethod
-    def _from_cells(cls, cells: np.ndarray, centered: bool, weights: Any, names: Any, first_row: int) -> Self:
+    def _from_cells(
+        cls, cells: np.ndarray, centered: bool, weights: Any, names: Any, first_row: int, spreads: Any
+    ) -> Self:
         try:
-            return cls._of(_quiet_moments_of(cells, weights, not centered), centered, names)
+            return cls._of(_quiet_moments_of(cells, weights, not centered, spreads), centered, names)
         except ValueError as error:
             out_of_range = error
         total: Any = 0
@@ -124,21 +146,26 @@ class Scatter:
         return total
 
     @classmethod
-    def _from_tasks(cls, tasks: list[tuple[Any, Any]], centered: bool, weights: Any, names: Any) -> Self:
+    def _from_tasks(
+        cls, tasks: list[tuple[Any, Any]], centered: bool, budget: int, weights: Any, names: Any
+    ) -> Self:
         import dask
 
         parts, start = [], 0
         for task, length in tasks:
             shares = None if weights is None else weights[..., start : start + length]
-            parts.append(dask.delayed(cls._from_rows)(task, centered, shares, names, start))
+            parts.append(dask.delayed(cls._from_rows)(task, centered, budget, shares, names, start))
             start += length
         while len(parts) > 1:  # a tree, so that no worker holds every part
             parts = [dask.delayed(sum)(parts[start : start + 16]) for start in range(0, len(parts), 16)]
         return parts[0].compute()
 
     @classmethod
-    def _of(cls, moments: Moments, is_mean_known: bool, names: list[str] | None) -> Self:
+    def _of(
+        cls, moments: Moments, is_mean_known: bool, names: list[str] | None, sketch: Sketch | None = None
+    ) -> Self:
         self = cls.__new__(cls)
+        self._sketch = sketch
         self._moments, self._is_mean_known, self._names = moments, is_mean_known, names
         squares = diagonal(moments.matrix)
         if squares.size and squares.min() >= _SMALLEST_SQUARE and squares.max() < np.inf:
@@ -199,7 +226,13 @@ class Scatter:
             raise ValueError(f"cannot merge scatters whose columns differ: {self._names} and {other._names}")
         with np.errstate(all="ignore"):
             merged = merge(self._moments, other._moments)
-        return self._of(merged, self._is_mean_known, self._names or other._names)
+        sketch: Sketch | None
+        if self._sketch and other._sketch:
+            sketch = joined(self._sketch, other._sketch)
+        else:  # the rows are known only if the part without a sketch has none
+            bare = other if self._sketch else self
+            sketch = None if bare._moments.n.any() else self._sketch or other._sketch
+        return self._of(merged, self._is_mean_known, self._names or other._names, sketch)
 
     def __radd__(self, other: int) -> Self:
         return self if isinstance(other, int) and other == 0 else NotImplemented  # `sum` starts from 0
@@ -209,21 +242,35 @@ class Scatter:
         return f"<Scatter of shape {self.matrix.shape} about {about}, n={self.n}>"
 
 
-def scatter_of(moments: Moments, is_mean_known: bool, names: list[str] | None) -> Scatter:
-    return Scatter._of(moments, is_mean_known, names)
+def scatter_of(
+    moments: Moments, is_mean_known: bool, names: list[str] | None, sketch: Sketch | None = None
+) -> Scatter:
+    return Scatter._of(moments, is_mean_known, names, sketch)
 
 
 def moments_in(scatter: Scatter) -> Moments:
     return scatter._moments
 
 
-def as_scatter(data: Data, assume_centered: bool) -> Scatter:
+def sketch_in(scatter: Scatter) -> Sketch | None:
+    return scatter._sketch
+
+
+def as_scatter(data: Data, assume_centered: bool, budget: int = GLANCE) -> Scatter:
+    """`budget` is that of the sketch, or 0 for none."""
     if not isinstance(data, Scatter):
-        return Scatter.from_data(data, assume_centered=assume_centered)
+        return Scatter._from_table(data, assume_centered, budget)
     checks.flag(assume_centered, "assume_centered")
     if assume_centered and not data._is_mean_known:
-        return Scatter._of(about_zero(data._moments), True, data._names)
+        return Scatter._of(about_zero(data._moments), True, data._names, data._sketch)
     return data
+
+
+def _pieces(cells: np.ndarray) -> list[np.ndarray]:
+    """The search for outliers takes memory in proportion to a piece."""
+    if cells.size <= _CELLS_IN_PIECE or cells.ndim > 2:
+        return [cells]
+    return np.array_split(cells, -(-cells.size // _CELLS_IN_PIECE))
 
 
 def _checked_names(names: Sequence[str] | None, d: int) -> list[str] | None:

@@ -7,7 +7,8 @@ import numpy as np
 
 from .._data import MissingCellError, table_of
 from .._data.incomplete import Incomplete, summarise_blocks
-from .._data.scatter import Data, Scatter, as_scatter, moments_in
+from .._data.scatter import Data, Scatter, as_scatter, moments_in, sketch_in
+from .._data.sketch import GLANCE, Sketch
 from .._linalg import broadcast, diagonal
 from .em import EM
 from .mean import FlatMean, KnownMean, MeanModel
@@ -27,6 +28,13 @@ class Observed(NamedTuple):
     mean_precision: np.ndarray  # infinite if the mean is known
     n_missing: int = 0
     notes: tuple[str, ...] = ()  # for the summary
+    sketch: Sketch | None = None
+    is_mean_known: bool = False
+    ordered: bool | None = None  # as the user said
+
+    @property
+    def known_mean(self) -> float | None:
+        return 0.0 if self.is_mean_known else None
 
 
 class Likelihood(NamedTuple):
@@ -73,16 +81,17 @@ class Likelihood(NamedTuple):
         )
 
 
-def summarise(data: Data, assume_centered: bool) -> Statistics:
+def summarise(data: Data, assume_centered: bool, budget: int = GLANCE) -> Statistics:
+    """`budget` is that of the sketch, or 0 for none."""
     if isinstance(data, Incomplete):
         return data
     data = data if isinstance(data, Scatter) else table_of(data)
     try:
-        return as_scatter(data, assume_centered)
+        return as_scatter(data, assume_centered, budget)
     except MissingCellError:
         if len(data.shape) > 2:
             raise
-    return summarise_blocks(data.blocks(), data.names, assume_centered)
+    return summarise_blocks(data.blocks(), data.names, assume_centered, budget)
 
 
 def likelihood_of(
@@ -95,7 +104,9 @@ def likelihood_of(
     likelihood = _of_scatter(rest if isinstance(rest, Scatter) else _typical_scatter(rest), mean, batch)
     if likelihood.n.ndim:
         raise ValueError("data with missing cells take one prior, not a batch")
-    observed = likelihood.observed._replace(n=summary.n, n_missing=summary.n_missing, notes=_notes(summary))
+    observed = likelihood.observed._replace(
+        n=summary.n, n_missing=summary.n_missing, notes=_notes(summary), sketch=summary.sketch
+    )
     return likelihood._replace(observed=observed, incomplete=None if isinstance(rest, Scatter) else rest)
 
 
@@ -130,4 +141,7 @@ def _of_scatter(
         raise ValueError("the batch holds no data sets")
     model = model or (KnownMean() if mean is None else FlatMean())
     scatter, n, log_factor, location, precision = model.integrate(scatter, rows, mean)
-    return Likelihood(scatter, n, log_factor, Observed(summary.names, summary.n, location, precision), model)
+    observed = Observed(
+        summary.names, summary.n, location, precision, 0, (), sketch_in(summary), mean is None
+    )
+    return Likelihood(scatter, n, log_factor, observed, model)

@@ -5,6 +5,7 @@ in toward their centre by typical weights, so that no outlier has a say in them.
 """
 
 import math
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -65,16 +66,20 @@ def _read(data: Data) -> tuple[np.ndarray, list[str] | None]:
         raise TypeError('likelihood="student" weighs each row, so it needs the rows and not their Scatter')
     table = table_of(data)
     _refuse_size(math.prod(table.shape))  # NaN if only reading can tell
-    blocks, cells = [np.zeros((*table.shape[:-2], 0, table.shape[-1]))], 0
-    for block in table.blocks():
-        blocks.append(block)
-        _refuse_size(cells := cells + block.size)
-    rows = np.concatenate(blocks, -2)
+    empty = np.zeros((*table.shape[:-2], 0, table.shape[-1]))
+    rows = np.concatenate([empty, *within_limit(table.blocks())], -2)
     if rows.ndim > 2:
         refuse_cells(np.isnan(rows), rows, table.names, 0)
     if (n := (~np.isnan(rows)).any(-1).sum(-1).min(initial=2)) < 2:
         raise ValueError(f'too few rows: likelihood="student" needs 2 with a value, but the data have {n}')
     return rows, table.names
+
+
+def within_limit(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    cells = 0
+    for block in blocks:
+        _refuse_size(cells := cells + block.size)
+        yield block
 
 
 def _refuse_size(cells: float) -> None:

@@ -1,13 +1,19 @@
 """One entry point that picks the method."""
 
+from typing import Literal, TypeAlias, get_args
+
 import numpy as np
 
+from .. import _checks as checks
 from .._data.scatter import Data
-from .._likelihoods.gaussian import summarise
+from .._data.sketch import FULL, GLANCE
+from .._likelihoods.gaussian import Likelihood, summarise
+from .._linalg import broadcast
 from .._models.base import HierarchicalPrior, Prior
 from .._models.conjugate import ConjugatePrior
 from .._models.density import DensityPrior
 from .._models.factor_shrinkage import FactorShrinkage
+from .._models.target import Tails
 from .._runtime.progress import Progress
 from .._runtime.seeds import Seed, generator
 from .._runtime.workers import honours_workers
@@ -18,10 +24,16 @@ from .._samplers.modes import modes_of
 from .._samplers.run_length import mixed, until_mixed
 from ..distributions import InverseWishart
 from ..posterior import ChainPosterior, GibbsPosterior, Posterior
+from ..posterior.remarks import NO_ROWS
 from .common import as_prior
 from .conjugate import exact_posterior
 from .importance import weighted_posterior
+from .robust import draws_of, robust_posterior
 from .student import student_posterior
+
+LikelihoodName: TypeAlias = Literal["robust", "gaussian", "student"]
+
+LIKELIHOODS = get_args(LikelihoodName)
 
 _CHAINS = 16
 
@@ -31,7 +43,8 @@ def fit(
     data: Data,
     prior: Prior | InverseWishart | None = None,
     *,
-    likelihood: str | None = None,
+    likelihood: LikelihoodName | None = None,
+    ordered: bool | None = None,
     assume_centered: bool = False,
     rng: Seed = None,
     workers: int | None = None,
@@ -45,16 +58,27 @@ def fit(
         One row for each observation. NaN, masked and NA cells are taken to be missing at random.
     prior : optional
         By default `FactorShrinkage`, which is free of units and works with fewer rows than columns.
-    likelihood : {"gaussian", "student"}, optional
-        "student" fits Student's t rows with a learned df, which outliers hardly move.
+    likelihood : {"robust", "gaussian", "student"}, optional
+        "robust", the default if no prior is named, gives the covariance with intervals that hold whatever the
+        rows' distribution. "gaussian", the default under a named prior, gives the exact posterior of that
+        model. "student" fits Student's t rows with a learned df, which outliers hardly move.
+    ordered : bool, optional
+        Whether the rows follow each other in time, which only "robust" allows for. By default that is judged
+        from the data, and the summary says so.
     assume_centered, rng, workers, progress
         See `fastcov`.
 
     Returns
     -------
     Posterior
-        It has passed its diagnostics. A conjugate prior gives an `ExactPosterior`, and `LKJ` or `CustomPrior`
-        an `ImportancePosterior` if the weights are good. Anything else, or gaps, give a `ChainPosterior`.
+        It has passed its diagnostics: a `RobustPosterior`, a `StudentPosterior` or, for "gaussian", an
+        `ExactPosterior` under a conjugate prior, an `ImportancePosterior` under `LKJ` or `CustomPrior` if the
+        weights are good, and otherwise a `ChainPosterior`.
+
+    Warns
+    -----
+    TrendWarning
+        Under "robust", if some columns trend or wander, as prices do.
 
     Raises
     ------
@@ -65,27 +89,63 @@ def fit(
     """
     model, rng = as_prior(FactorShrinkage() if prior is None else prior), generator(rng)
     Progress(0, progress)  # a bad value is an error whichever method runs
+    likelihood = likelihood_name(likelihood, prior is not None)
+    if ordered is not None:
+        checks.flag(ordered, "ordered")
+        if (ordered := bool(ordered)) and likelihood != "robust":
+            raise ValueError(
+                f'ordered=True needs likelihood="robust", as "{likelihood}" takes the rows to be independent'
+            )
     if likelihood == "student":
         return student_posterior(data, model, assume_centered, rng, progress)
-    if likelihood not in (None, "gaussian"):
-        raise ValueError(f'likelihood must be "gaussian" or "student", not {likelihood!r}')
-    return _gaussian_posterior(data, model, assume_centered, rng, progress)
+    is_robust = likelihood == "robust"
+    seen = model.likelihood(summarise(data, assume_centered, FULL if is_robust else GLANCE))
+    observed = seen.observed._replace(ordered=ordered)
+    if is_robust and observed.sketch is None:
+        if ordered:
+            raise ValueError(
+                "ordered=True needs the rows, and a bare Scatter has none; use Scatter.from_data"
+            )
+        is_robust, observed = False, observed._replace(notes=(*observed.notes, NO_ROWS))
+    return _posterior(seen._replace(observed=observed), model, is_robust, rng, progress)
 
 
-def _gaussian_posterior(
-    data: Data, model: Prior, assume_centered: bool, rng: np.random.Generator, progress: bool | None
+def likelihood_name(likelihood: LikelihoodName | None, is_prior_named: bool) -> LikelihoodName:
+    if likelihood is None:
+        return "gaussian" if is_prior_named else "robust"
+    if not isinstance(likelihood, str) or likelihood not in LIKELIHOODS:
+        raise ValueError(f"likelihood must be one of {', '.join(map(repr, LIKELIHOODS))}, not {likelihood!r}")
+    return likelihood
+
+
+def _posterior(
+    likelihood: Likelihood, model: Prior, is_robust: bool, rng: np.random.Generator, progress: bool | None
 ) -> Posterior:
-    likelihood, modes = model.likelihood(summarise(data, assume_centered)), None
-    is_complete = not likelihood.observed.n_missing
-    if isinstance(model, ConjugatePrior) and is_complete:
-        return exact_posterior(likelihood, model)
-    if isinstance(model, DensityPrior) and is_complete and not likelihood.n.ndim:
+    observed, modes, name = likelihood.observed, None, model.name
+    if isinstance(model, ConjugatePrior) and not observed.n_missing:
+        exact = exact_posterior(likelihood, model)
+        if not is_robust:
+            return exact
+        tails = Tails(broadcast(np.asarray(exact.distribution.df), exact.batch_shape))
+        return robust_posterior(observed, name, draws_of(exact, "Exact draws", tails, rng), rng)
+    if isinstance(model, DensityPrior) and not observed.n_missing and not likelihood.n.ndim:
         modes = modes_of(target := model.target(likelihood), rng)
         if weighted := sample_if_it_suits(target, modes, rng, progress):
-            return weighted_posterior(likelihood, model, "adaptive", target, weighted)
+            result = weighted_posterior(likelihood, model, "adaptive", target, weighted)
+            if not is_robust:
+                return result
+            return robust_posterior(
+                observed, name, draws_of(result, "Importance sampling", target.tails, rng), rng
+            )
     if isinstance(model, HierarchicalPrior) and not likelihood.incomplete:
         hierarchy = model.hierarchy(likelihood)
         sample = until_mixed(lambda thin, _: run_gibbs(hierarchy, 4, 1000, 200 * thin, thin, rng, progress))
-        return GibbsPosterior(likelihood.observed, hierarchy.name, sample)
+        return (
+            robust_posterior(observed, hierarchy.name, sample, rng)
+            if is_robust
+            else GibbsPosterior(observed, hierarchy.name, sample)
+        )
     sample = mixed(ChainRun(likelihood, model, _CHAINS, rng, progress, modes))
-    return ChainPosterior(likelihood.observed, model.name, sample)
+    return (
+        robust_posterior(observed, name, sample, rng) if is_robust else ChainPosterior(observed, name, sample)
+    )

@@ -29,7 +29,7 @@ def mle(data: Data, *, assume_centered: bool = False) -> np.ndarray:
     ValueError
         If incomplete rows do not fix it, as when two columns share fewer than three rows; use `fit`.
     """
-    summary = summarise(data, assume_centered)
+    summary = summarise(data, assume_centered, 0)
     summary = summary.without_empty_rows() if isinstance(summary, Incomplete) else summary
     if isinstance(summary, Incomplete):
         return maximum_by_em(summary)

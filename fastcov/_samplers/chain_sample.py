@@ -85,6 +85,18 @@ class ChainSample(StoredDraws):
         return np.concatenate(errors).reshape(chains.shape[:-2])
 
 
+class IndependentSample(ChainSample):
+    """Independent draws (*batch, chain, draw, d, d), laid out as chains."""
+
+    def __init__(self, sampler: str, chains: np.ndarray, units: np.ndarray, tails: Tails) -> None:
+        super().__init__(sampler, chains, units, tails, None)
+
+    def _monitored(self, pivots: np.ndarray | None) -> Convergence:
+        """They have nothing to fail at."""
+        shape = *self.chains.shape[:-4], 1
+        return Convergence(np.full(shape, self.count), np.full(shape, self.count), np.ones(shape))
+
+
 def refuse_breakdown(has_failed: np.ndarray | np.bool_) -> None:
     if has_failed.any():
         raise ValueError(

@@ -3,12 +3,13 @@
 import argparse
 import contextlib
 import dataclasses
+import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .. import Posterior, mle, plot
+from .. import Posterior, TrendWarning, mle, plot
 from .._extras import require
 from ..posterior.quantities import Of
 from . import model, reading, values
@@ -47,12 +48,13 @@ def _run(arguments: argparse.Namespace) -> None:
         if arguments.plot:  # first, so that a long run does not end in a failure to write
             figure, extension = _figure(arguments)
             image = stack.enter_context(whole_file(arguments.plot, arguments.file))
-        data = reading.read(arguments)
+        data, _ = read = reading.read(arguments)
         if arguments.method == "mle":
             estimate = mle(data, assume_centered=arguments.assume_centered)
             summary = summary_of_estimate(estimate, data, arguments.level, of)
         else:
-            posterior = model.posterior(data, arguments, np.random.default_rng(arguments.seed))
+            with warnings.catch_warnings(action="ignore", category=TrendWarning):  # the summary says it
+                posterior = model.posterior(read, arguments, np.random.default_rng(arguments.seed))
             summary = posterior.summary(arguments.level, of)
         summary = dataclasses.replace(
             summary,

@@ -8,9 +8,10 @@ import scipy
 
 import fastcov as fc
 
+from .._methods.fit import LIKELIHOODS, likelihood_name
 from . import values
 from .output import UsageError, say
-from .reading import Summarised
+from .reading import Data, Summarised
 
 _PARAMETERS_OF_PRIOR = {
     "factor-shrinkage": {"factors"},
@@ -30,6 +31,7 @@ _PRIORS_OF_METHOD = {  # the first is the default
     "empirical-bayes": [],
 }
 _PARAMETERS_OF_METHOD = {
+    "auto": {"likelihood", "ordered"},
     "importance": {"draws"},
     "gibbs": {"draws"},
     "empirical-bayes": {"target", "prior_df"},
@@ -45,6 +47,17 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="%(choices)s (default: the first; independence-jeffreys for conjugate, and huang-wand for "
         "importance and gibbs)",
+    )
+    add(
+        "--likelihood",
+        choices=LIKELIHOODS,
+        metavar="NAME",
+        help="%(choices)s (default: robust, or gaussian if a --prior is named)",
+    )
+    add(
+        "--ordered",
+        action=argparse.BooleanOptionalAction,
+        help="whether the rows follow each other in time (default: judged from the data)",
     )
     add("--prior-df", type=float, metavar="DF", help="of huang-wand, inverse-wishart or empirical-bayes")
     add(
@@ -78,10 +91,12 @@ def check_options(arguments: argparse.Namespace) -> None:
         if getattr(arguments, name) is not None:
             model = f"--method {method}" + (f" with --prior {prior}" if prior else "")
             raise UsageError(f"--{name.replace('_', '-')} does not apply to {model}")
+    if arguments.ordered and likelihood_name(arguments.likelihood, _names_a_prior(arguments)) != "robust":
+        raise UsageError("--ordered needs --likelihood robust")
 
 
-def posterior(data: Summarised, arguments: argparse.Namespace, rng: np.random.Generator) -> fc.Posterior:
-    method, common = arguments.method, {"assume_centered": arguments.assume_centered}
+def posterior(read: Data, arguments: argparse.Namespace, rng: np.random.Generator) -> fc.Posterior:
+    data, method, common = read.summary, arguments.method, {"assume_centered": arguments.assume_centered}
     if method not in ("auto", "gibbs") and not isinstance(data, fc.Scatter):
         gaps = [name for name, count in zip(data.names or [], data.counts, strict=True) if count < data.n]
         raise ValueError(
@@ -90,11 +105,18 @@ def posterior(data: Summarised, arguments: argparse.Namespace, rng: np.random.Ge
         )
     if method == "empirical-bayes":
         return fc.empirical_bayes(data, **_given(target=arguments.target, df=arguments.prior_df), **common)
-    prior = _prior(data, arguments)
+    prior = _prior(data, arguments) if method != "auto" or _names_a_prior(arguments) else None
     if method == "conjugate":
         return fc.conjugate(data, prior, **common)
-    methods: dict[str, Any] = {"auto": fc.fit, "importance": fc.importance, "gibbs": fc.gibbs}
+    if method == "auto":
+        options = {"likelihood": arguments.likelihood, "ordered": arguments.ordered}
+        return fc.fit(read.rows or data, prior, rng=rng, **options, **common)
+    methods: dict[str, Any] = {"importance": fc.importance, "gibbs": fc.gibbs}
     return methods[method](data, prior, rng=rng, **_given(draws=arguments.draws), **common)
+
+
+def _names_a_prior(arguments: argparse.Namespace) -> bool:
+    return bool(arguments.prior) or arguments.factors is not None
 
 
 def _prior_name(arguments: argparse.Namespace) -> str | None:

@@ -8,7 +8,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-_ADVICE_TO_FIT = re.compile(r"fit\(data(, prior)?\)")
+_IN_COMMAND_TERMS = {
+    r'fit\(data, likelihood="(\w+)"\)': r"--method auto --likelihood \1",
+    r'likelihood="(\w+)"': r"--likelihood \1",
+    r"fit\(data(, prior)?\)": "--method auto",
+    r"mle\(data\)": "--method mle",
+    "ordered=True": "--ordered",
+    "ordered=False": "--no-ordered",
+    r"\(counted from 0\)": "(counted from 0, among the rows used)",
+}
 
 
 class UsageError(ValueError):
@@ -17,7 +25,9 @@ class UsageError(ValueError):
 
 def in_command_terms(message: str) -> str:
     """The library's advice names its functions; here it should name the options."""
-    return _ADVICE_TO_FIT.sub("--method auto", message).replace("mle(data)", "--method mle")
+    for advice, options in _IN_COMMAND_TERMS.items():
+        message = re.sub(advice, options, message)
+    return message
 
 
 def say(message: str) -> None:

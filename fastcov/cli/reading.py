@@ -1,20 +1,27 @@
 """The options that say how to read a file."""
 
 import argparse
-from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
+from .._data import Table, table_of
 from .._data.files import open_table
 from .._data.files.source import Options
 from .._data.incomplete import Incomplete, summarise_blocks
-from .._data.moments import CELLS_IN_SMALL_TABLE
 from .._data.scatter import Scatter
+from .._data.sketch import FULL
+from .._likelihoods.student import within_limit
 from .._runtime.workers import with_workers
 from . import values
 from .output import say
 
 Summarised = Scatter | Incomplete
+
+
+class Data(NamedTuple):
+    summary: Summarised
+    rows: Table | None
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -53,24 +60,21 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--sheet", metavar="NAME", help="of an xlsx workbook (default: the first)")
 
 
-def read(arguments: argparse.Namespace) -> Summarised:
-    """In one pass, which keeps no rows."""
+def read(arguments: argparse.Namespace) -> Data:
+    """In one pass, which keeps only a sketch of the rows unless Student's likelihood needs them all."""
+    budget, kept = 0 if arguments.method == "mle" else FULL, []
     options = Options(**{name: getattr(arguments, name) for name in Options._fields})
     try:
         with open_table(arguments.file, options, say) as table:
-            blocks = _regrouped(table.blocks)  # and summed on one core, since the parser needs the others
-            return with_workers(1, summarise_blocks, blocks, table.names, arguments.assume_centered)
+            blocks = table.blocks
+            if arguments.likelihood == "student":
+                blocks = iter(kept := list(within_limit(blocks)))
+            # On one core, since the parser needs the others.
+            summary = with_workers(
+                1, summarise_blocks, blocks, table.names, arguments.assume_centered, budget, False
+            )
     except ValueError as error:
         raise ValueError(
             f"{'standard input' if arguments.file == '-' else arguments.file}: {error}"
         ) from None
-
-
-def _regrouped(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-    """Complete rows, in pieces that NumPy sums before a kernel could load, and the others apart."""
-    for block in blocks:
-        if (is_gappy := np.isnan(block).any(1)).any():
-            yield block[is_gappy]
-            block = block.T.compress(~is_gappy, 1).T
-        step = max(CELLS_IN_SMALL_TABLE // block.shape[1], 8 * block.shape[1])
-        yield from (block[start : start + step] for start in range(0, len(block), step))
+    return Data(summary, table_of(np.concatenate(kept))._replace(names=table.names) if kept else None)

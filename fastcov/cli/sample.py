@@ -70,10 +70,10 @@ def _from_posterior(arguments: argparse.Namespace) -> None:
         raise UsageError("--method mle has no posterior to draw from")
     size, rng = arguments.size, np.random.default_rng(arguments.seed)
     with whole_file(arguments.out, arguments.file) as file:
-        data = reading.read(arguments)
+        data, _ = read = reading.read(arguments)
         d = data.dim
         _check_room(arguments.out, size, d)
-        posterior = model.posterior(data, arguments, rng)
+        posterior = model.posterior(read, arguments, rng)
         if type(posterior) is ExactPosterior:
             blocks = posterior.distribution.iter_rvs(size, rng=rng)
         else:

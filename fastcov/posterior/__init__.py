@@ -6,6 +6,7 @@ from .empirical import EmpiricalBayesPosterior
 from .exact import ExactPosterior
 from .gibbs import GibbsPosterior
 from .importance import ImportancePosterior
+from .robust import RobustPosterior, TrendWarning
 from .student import StudentPosterior
 from .summary import Summary
 
@@ -16,7 +17,9 @@ __all__ = [
     "GibbsPosterior",
     "ImportancePosterior",
     "Posterior",
+    "RobustPosterior",
     "StudentPosterior",
     "Summary",
+    "TrendWarning",
     "UnreliableRunWarning",
 ]

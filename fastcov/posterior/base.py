@@ -16,6 +16,7 @@ from .._runtime.seeds import Seed, generator
 from .._runtime.workers import KeepsWorkers
 from .export import arviz_data
 from .quantities import Of, Quantity, quantity_named
+from .remarks import gaussian_remarks
 from .summary import Section, Summary
 
 IMPROPER_PRIOR = "the log evidence exists only for a proper prior, and a Jeffreys prior is improper"
@@ -189,7 +190,10 @@ class Posterior(KeepsWorkers, abc.ABC):
         return f"exists only for posterior df > d + {excess:g} = {self.dim + excess:g}, and df is {df:g}"
 
     def _notes(self) -> list[str]:
-        return list(self._observed.notes)
+        return [*self._observed.notes, *self._row_remarks()]
+
+    def _row_remarks(self) -> list[str]:
+        return gaussian_remarks(self._observed)
 
     @abc.abstractmethod
     def _diagnostics(self) -> dict[str, float]: ...
@@ -221,7 +225,10 @@ def tail_probabilities(level: float) -> np.ndarray:
 
 
 def matrix_root(covariances: np.ndarray) -> np.ndarray:
-    """B with B B' = covariance. Unlike a Cholesky factor, it exists for a draw singular to rounding."""
+    """B with B B' = covariance. Unlike a Cholesky factor, it exists for a draw singular to rounding.
+
+    It is symmetric but for the units, so it changes smoothly with the covariance.
+    """
     roots, correlations = standardise(covariances)
     values, vectors = np.linalg.eigh(correlations)
-    return roots[..., None] * vectors * np.sqrt(values.clip(0))[..., None, :]
+    return roots[..., None] * vectors * np.sqrt(values.clip(0))[..., None, :] @ vectors.mT

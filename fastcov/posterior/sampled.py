@@ -64,9 +64,14 @@ class SampledPosterior(Posterior):
         picks = rng.choice(self._sample.count, len(out), p=self._sample.weights)
         used, places = np.unique(picks, return_inverse=True)
         roots = matrix_root(self._sample.take(used)) * spread[..., None]
+        noise = self._noise(out.shape, rng)
         for chunk in chunks(len(out), math.prod(roots.shape[1:])):
-            out[chunk] = np.einsum("...ij,...j", roots[places[chunk]], standard_normal(out[chunk].shape, rng))
+            out[chunk] = np.einsum("...ij,...j", roots[places[chunk]], noise[chunk])
         self._finish_predictions(out, picks, rng)
+
+    def _noise(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+        """Rows whose covariance is the identity."""
+        return standard_normal(shape, rng)
 
     def _finish_predictions(self, out: np.ndarray, picks: np.ndarray, rng: np.random.Generator) -> None:
         """Give Gaussian deviations any other tails, and add how far each picked mean is from `location`."""

@@ -52,7 +52,7 @@ class StudentPosterior(ChainPosterior):
         }
 
     def _notes(self) -> list[str]:
-        return [self._df_note(), *self._conflict_note(), *self._outlier_note(), *super()._notes()]
+        return [self._df_note(), *self._conflict_note(), *super()._notes()]
 
     def _df_note(self) -> str:
         low, median, high = np.quantile(self._run.dfs, [0.025, 0.5, 0.975], (-2, -1))
@@ -82,7 +82,7 @@ class StudentPosterior(ChainPosterior):
             "leaves the size to the rows."
         ]
 
-    def _outlier_note(self) -> list[str]:
+    def _row_remarks(self) -> list[str]:
         weights = self.row_weights / self.row_weights.mean(-1, keepdims=True)
         if not (count := (weights < _LOW_WEIGHT).sum()):
             return []

@@ -66,6 +66,11 @@ def test_json_is_alone_on_standard_output(run):
     ("options", "expected"),
     [
         ("--method conjugate", lambda: fc.conjugate(SCATTER, fc.IndependenceJeffreys())),
+        (
+            "--prior jeffreys --likelihood robust --ordered",
+            lambda: fc.fit(SCATTER, fc.Jeffreys(), likelihood="robust", ordered=True, rng=1),
+        ),
+        ("--likelihood student", lambda: fc.fit(VALUES, likelihood="student", rng=1)),
         ("--factors 1", lambda: fc.fit(SCATTER, fc.FactorShrinkage(1), rng=1)),
         (
             "--prior inverse-wishart --prior-df 7 --prior-scale 2,1,0;1,3,0;0,0,4",

@@ -182,7 +182,7 @@ def test_patterns_keep_the_products_of_their_rows(d, n, share, pieces, centered)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("fastcov._data.incomplete._CELLS_IN_PILE", 1)
         patch.setattr("fastcov._data.incomplete._ROWS_WORTH_A_SCATTER", 1 + n % 3 * 20)
-        data = summarise_blocks(np.array_split(X[::-1], pieces), None, centered)
+        data = summarise_blocks(np.array_split(X[::-1], pieces), None, centered, 0)
     assert (data.n, data.n_missing) == (n + 1, np.isnan(X).sum())
     assert_allclose(data.origin, 0 if centered else np.nanmean(X, 0))
     patterns = data.patterns
@@ -205,7 +205,7 @@ def test_memory_follows_the_patterns_and_not_the_rows(monkeypatch):
 
     def peak(copies):
         tracemalloc.start()
-        assert_allclose(fc.mle(summarise_blocks([X] * copies, None, False)), fc.mle(X), rtol=1e-8)
+        assert_allclose(fc.mle(summarise_blocks([X] * copies, None, False, 0)), fc.mle(X), rtol=1e-8)
         _, size = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         return size

@@ -205,7 +205,9 @@ def test_slices_of_replicates_are_all_counted(monkeypatch):
 
 def test_factor_shrinkage_is_the_default_of_fit(results):
     rows = design.observed_rows(SEED, 10)
-    post = fc.fit(rows[None], assume_centered=True, rng=design.stream(SEED, methods.FACTOR, 10))
+    post = fc.fit(
+        rows[None], likelihood="gaussian", assume_centered=True, rng=design.stream(SEED, methods.FACTOR, 10)
+    )
     mean, stein = (
         only(results["estimates"], n=10, method=name) for name in (methods.FACTOR, methods.FACTOR_STEIN)
     )
