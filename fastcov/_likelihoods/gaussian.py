@@ -26,6 +26,9 @@ class Observed(NamedTuple):
     n: Any
     location: np.ndarray
     mean_precision: np.ndarray  # infinite if the mean is known
+    scatter: np.ndarray  # this and the next two are the likelihood's, for tests that must not lean on a prior
+    df: np.ndarray
+    incomplete: Incomplete | None = None
     n_missing: int = 0
     notes: tuple[str, ...] = ()  # for the summary
     sketch: Sketch | None = None
@@ -104,10 +107,15 @@ def likelihood_of(
     likelihood = _of_scatter(rest if isinstance(rest, Scatter) else _typical_scatter(rest), mean, batch)
     if likelihood.n.ndim:
         raise ValueError("data with missing cells take one prior, not a batch")
+    table = None if isinstance(rest, Scatter) else rest
     observed = likelihood.observed._replace(
-        n=summary.n, n_missing=summary.n_missing, notes=_notes(summary), sketch=summary.sketch
+        n=summary.n,
+        incomplete=table,
+        n_missing=summary.n_missing,
+        notes=_notes(summary),
+        sketch=summary.sketch,
     )
-    return likelihood._replace(observed=observed, incomplete=None if isinstance(rest, Scatter) else rest)
+    return likelihood._replace(observed=observed, incomplete=table)
 
 
 def _notes(data: Incomplete) -> tuple[str, ...]:
@@ -142,6 +150,16 @@ def _of_scatter(
     model = model or (KnownMean() if mean is None else FlatMean())
     scatter, n, log_factor, location, precision = model.integrate(scatter, rows, mean)
     observed = Observed(
-        summary.names, summary.n, location, precision, 0, (), sketch_in(summary), mean is None
+        summary.names,
+        summary.n,
+        location,
+        precision,
+        scatter,
+        n,
+        None,
+        0,
+        (),
+        sketch_in(summary),
+        mean is None,
     )
     return Likelihood(scatter, n, log_factor, observed, model)
