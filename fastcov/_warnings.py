@@ -11,6 +11,10 @@ from pathlib import Path
 from typing import Any
 
 
+class UnreliableRunWarning(UserWarning):
+    """A Monte Carlo run failed its diagnostics. The message says what to do."""
+
+
 def warn_caller(message: str, category: type[Warning]) -> None:
     """Blame the first frame outside the library, however deep this is."""
     package = f"{Path(__file__).parent}{os.sep}"

@@ -5,12 +5,13 @@ from typing import Literal
 
 from .. import _checks as checks
 from .._data.scatter import Data, as_scatter
+from .._integration.sobol import Points, check_points
 from .._likelihoods.gaussian import Likelihood
 from .._models.base import Prior
 from .._models.target import Target
 from .._runtime.seeds import Seed, generator
 from .._runtime.workers import honours_workers
-from .._samplers.importance import weighted_sample
+from .._samplers.importance import Options, weighted_sample
 from .._samplers.proposals import Mixture
 from .._samplers.weighted_sample import WeightedSample
 from ..distributions import InverseWishart
@@ -24,9 +25,10 @@ def importance(
     data: Data,
     prior: Prior | InverseWishart,
     *,
-    draws: int = 100_000,
+    draws: int | None = None,
     proposal: Literal["adaptive", "prior"] | InverseWishart = "adaptive",
     rtol: float | None = None,
+    points: Points = None,
     executor: Executor | None = None,
     assume_centered: bool = False,
     rng: Seed = None,
@@ -41,13 +43,17 @@ def importance(
         One data set, with no missing cells.
     prior : any but FactorShrinkage
         Only a proper one gives a log evidence.
-    draws : int
-        The number of draws; with `rtol`, the most that may be made.
+    draws : int, optional
+        The number of draws: by default 100,000, or 131,072 Sobol points, which do best in a power of two.
+        With `rtol` it is the most that may be made, by default about half a minute's worth.
     proposal : "adaptive", "prior" or InverseWishart
         "adaptive" fits an inverse Wishart to each mode of the posterior. "prior" is the textbook method,
         which needs a proper prior and fails beyond two or three columns.
     rtol : float, optional
         Stop once every ``mcse[i, j]`` is at most ``rtol * sqrt(mean[i, i] * mean[j, j])``.
+    points : "sobol" or "random", optional
+        Scrambled Sobol points, or independent draws. By default whichever gives less error for the time;
+        ``proposal="prior"`` keeps to independent draws.
     executor : concurrent.futures.Executor, optional
         Run the draws there, as with a Dask ``client.get_executor()``, by default on one thread in each
         task. The result does not depend on it.
@@ -64,16 +70,17 @@ def importance(
     RuntimeError
         If even the adaptive proposal collapses, as it can for many columns and few rows; use `fit`.
     """
-    model, draws, rng = as_prior(prior), checks.count(draws, "draws", 1), generator(rng)
+    model, rng = as_prior(prior), generator(rng)
+    check_points(points)
+    draws = None if draws is None else checks.count(draws, "draws", 1)
     rtol = None if rtol is None else checks.number_above(rtol, "rtol", 0)
     likelihood = model.likelihood(as_scatter(data, assume_centered))
     if likelihood.n.ndim:
         raise ValueError("importance takes one data set and one prior, not a batch; use fit, or a loop")
     kind, target = _kind_of(proposal, likelihood), model.target(likelihood)
     source = None if kind == "adaptive" else model.as_proposal(likelihood) if kind == "prior" else proposal
-    sample = weighted_sample(
-        likelihood, target, source, kind == "prior", draws, rtol, executor, workers, rng, progress
-    )
+    options = Options(draws, rtol, points, executor, progress)
+    sample = weighted_sample(likelihood, target, source, kind == "prior", options, rng)
     return warned(weighted_posterior(likelihood, model, kind, target, sample))
 
 

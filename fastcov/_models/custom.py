@@ -1,20 +1,16 @@
 """A prior that the user writes."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
 from numba.core.ccallback import CFunc
-from numba.core.errors import NumbaError
 from numpy.typing import ArrayLike
 
 from .. import _checks as checks
-from .._kernels.weights.callback import SIGNATURE, prior_kernel
-from .._runtime.memory import kernel_input
+from .._integration import functions
 from .._runtime.seeds import Seed, generator
-from .._runtime.threads import run_in_batches, thread_count
 from ..distributions.density import log_det_power
 from .density import DensityPrior
 
@@ -84,26 +80,21 @@ class CustomPrior(DensityPrior):
         return draws
 
     def compiled(self) -> CFunc | None:
-        return _compiled(self._logpdf) if self._is_compiled else None
+        if not self._is_compiled:
+            return None
+        if function := functions.compiled(self._logpdf, None):
+            return function
+        raise TypeError("the prior's logpdf does not compile as a function from a matrix to a float")
 
     @property
     def is_thread_safe(self) -> bool:
-        """Python code holds the GIL, and Numba's threads must not be nested."""
-        return self._is_compiled and not getattr(self._logpdf, "targetoptions", {}).get("parallel")
+        """Whether several threads gain by calling `compiled` at once."""
+        return self._is_compiled and functions.is_thread_safe(self._logpdf)
 
     def _evaluate(self, matrices: np.ndarray) -> np.ndarray:
-        """At a stack that the user's function may overwrite."""
         values = np.empty(len(matrices))
-        if self._is_compiled:
-            function, cost = _compiled(self._logpdf), 50 * matrices.shape[-1] ** 2
-            arguments = function.address, kernel_input(matrices), values
-            run_in_batches(
-                prior_kernel,
-                range(len(values)),
-                arguments,
-                thread_count(None) if self.is_thread_safe else 1,
-                cost,
-            )
+        if function := self.compiled():
+            values = functions.run_compiled(function, matrices, 1, self.is_thread_safe)[:, 0]
         elif values.size:
             values = self.evaluate(matrices.copy())
         if not (is_valid := values < np.inf).all():
@@ -122,24 +113,3 @@ class CustomPrior(DensityPrior):
                 f"{values.shape}; vectorized is {self._is_vectorized}"
             )
         return values
-
-
-@functools.lru_cache(maxsize=64)  # by function, so that a new CustomPrior of the same one does not compile
-def _compiled(logpdf: Callable[[np.ndarray], Any]) -> CFunc:
-    @numba.njit
-    def guarded(matrix: np.ndarray) -> float:
-        try:
-            return np.float64(logpdf(matrix.copy()))
-        except Exception:
-            return np.nan
-
-    def evaluate(matrices: Any, count: int, d: int, out: Any) -> None:
-        for k, matrix in enumerate(numba.carray(matrices, (count, d, d))):
-            out[k] = guarded(matrix)
-
-    try:
-        return numba.cfunc(SIGNATURE)(evaluate)
-    except NumbaError as error:
-        raise TypeError(
-            "the prior's logpdf does not compile as a function from a matrix to a float"
-        ) from error

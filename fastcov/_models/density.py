@@ -2,15 +2,39 @@
 
 import abc
 import math
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.chains.separable import Terms
+from .._kernels.weights.separable import Terms
 from .._likelihoods.gaussian import Likelihood
 from .base import Prior
 from .target import Tails, Target, likelihood_alone
+
+
+class SeparableDensity(NamedTuple):
+    """exp(log_constant) |Sigma|^power, times the terms of each variance over its squared unit."""
+
+    power: float
+    terms: Terms
+    squared_units: np.ndarray
+    log_constant: Any
+
+
+def log_of_terms(terms: Terms, variances: np.ndarray) -> np.ndarray:
+    """Summed over the last axis. Each family has at most two terms, and the others are not computed."""
+    log_sds = np.log(variances) / 2
+    total = log_sds @ terms.power
+    for coefficients, term in (
+        (terms.linear, lambda: np.sqrt(variances)),
+        (terms.square, lambda: variances),
+        (terms.reciprocal, lambda: variances**-0.5),
+        (terms.bend_power, lambda: np.log1p(terms.bend * variances)),
+        (terms.log_square, lambda: log_sds**2),
+    ):
+        total = total - term() @ coefficients if coefficients.any() else total
+    return total
 
 
 class DensityPrior(Prior):
@@ -35,6 +59,14 @@ class DensityPrior(Prior):
     def separable_form(self, units: np.ndarray) -> tuple[float, Terms] | None:
         """If it is |Sigma|^power times a function of each sd in `units`, chains have its gradient."""
         return None
+
+    def separable_density(self, units: np.ndarray) -> SeparableDensity | None:
+        """The same form with its constant, so that the fused kernel can weigh draws by it."""
+        if (form := self.separable_form(units)) is None:
+            return None
+        power, terms = form
+        at_units = self.logpdf(np.diag(units**2)) - 2 * power * np.log(units).sum()
+        return SeparableDensity(power, terms, units**2, at_units - log_of_terms(terms, np.ones(len(units))))
 
     def compiled(self) -> Any:
         """A C function that evaluates it, as `callback` describes, if it has one."""

@@ -9,30 +9,15 @@ import scipy
 from numpy.typing import ArrayLike
 
 from .. import _checks as checks
-from .._kernels.chains.separable import Terms
+from .._kernels.weights.separable import Terms
 from .._likelihoods.degeneracy import refuse_constant_columns, require_proper_posterior
 from .._likelihoods.gaussian import Likelihood
 from .._linalg import diagonal, log_multigamma, outer, standardise
 from .._runtime.seeds import Seed, generator
 from ..distributions import Wishart
 from ..distributions.density import log_det_power
-from .density import DensityPrior
+from .density import DensityPrior, SeparableDensity, log_of_terms
 from .target import Tails, Target
-
-
-def _log_density(terms: Terms, variances: np.ndarray) -> np.ndarray:
-    """Summed over the last axis. Each family has at most two terms, and the others are not computed."""
-    log_sds = np.log(variances) / 2
-    total = log_sds @ terms.power
-    for coefficients, term in (
-        (terms.linear, lambda: np.sqrt(variances)),
-        (terms.square, lambda: variances),
-        (terms.reciprocal, lambda: variances**-0.5),
-        (terms.bend_power, lambda: np.log1p(terms.bend * variances)),
-        (terms.log_square, lambda: log_sds**2),
-    ):
-        total = total - term() @ coefficients if coefficients.any() else total
-    return total
 
 
 def _half_t(df: Any, scale: Any) -> Terms:
@@ -90,7 +75,7 @@ class LKJ(DensityPrior):
         self.labels = checks.shared_labels(
             {f"the {name} of sd": checks.labels_of(given[name]) for name in self._parameters}
         )
-        self._forms: dict[int, tuple[Terms, np.ndarray, float]] = {}
+        self._forms: dict[int, SeparableDensity] = {}
 
     def __repr__(self) -> str:
         parameters = ", ".join(f"{name}={value.tolist()}" for name, value in self._parameters.items())
@@ -100,26 +85,27 @@ class LKJ(DensityPrior):
         """The log density over the distinct entries of covariance matrices (..., d, d)."""
         x = checks.square_matrices(x, "x", self.labels)
         d, of_det = x.shape[-1], log_det_power(x, self.eta - 1)
-        if d not in self._forms:
-            self._forms[d] = self._form(d)
-        terms, squared_scales, constant = self._forms[d]
+        _, terms, squared_scales, constant = self._form(d)
         variances = np.divide(diagonal(x), squared_scales, order="F")  # NumPy is slow along a short axis
         if (is_outside := of_det == -np.inf).any():
             variances[is_outside] = 1.0
         with np.errstate(over="ignore"):
-            return checks.plain(constant + of_det + _log_density(terms, variances))
+            return checks.plain(constant + of_det + log_of_terms(terms, variances))
 
-    def _form(self, d: int) -> tuple[Terms, np.ndarray, float]:
-        """The density's terms in units of the scale of `sd`, where none overflows, and its constant."""
+    def _form(self, d: int) -> SeparableDensity:
+        """In units of the scale of `sd`, where no term overflows."""
+        if d in self._forms:
+            return self._forms[d]
         scales, df = checks.per_column(self._parameters["scale"], "the scale of sd", d), self._wishart_df(d)
         terms = self._terms(d, scales)
         at_scales = self.sd.logpdf(scales) - (d + 2 * self.eta - 2) * np.log(scales)
         of_sds = (
             at_scales.sum()
-            - _log_density(terms, np.ones(d))
+            - log_of_terms(terms, np.ones(d))
             - (self._family not in _FOLDED) * d * math.log(2)
         )
-        return terms, scales**2, float(of_sds + d * math.lgamma(df / 2) - log_multigamma(df, d))
+        constant = float(of_sds + d * math.lgamma(df / 2) - log_multigamma(df, d))
+        return self._forms.setdefault(d, SeparableDensity(self.eta - 1, terms, scales**2, constant))
 
     def rvs(self, size: int | tuple[int, ...] | None = None, *, dim: int, rng: Seed = None) -> np.ndarray:
         """Covariance matrices, of shape ``(*size, dim, dim)``."""
@@ -130,6 +116,9 @@ class LKJ(DensityPrior):
 
     def separable_form(self, units: np.ndarray) -> tuple[float, Terms]:
         return self.eta - 1, self._terms(len(units), units)
+
+    def separable_density(self, units: np.ndarray) -> SeparableDensity:
+        return self._form(len(units))
 
     def check(self, likelihood: Likelihood) -> None:
         refuse_constant_columns(likelihood, "the LKJ prior")

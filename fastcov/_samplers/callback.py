@@ -10,7 +10,7 @@ import numpy as np
 from .._models.density import DensityPrior
 
 _FLOATS = ctypes.POINTER(ctypes.c_double)
-_CALLBACK = ctypes.CFUNCTYPE(None, _FLOATS, ctypes.c_int64, ctypes.c_int64, _FLOATS)
+_CALLBACK = ctypes.CFUNCTYPE(None, _FLOATS, ctypes.c_int64, ctypes.c_int64, _FLOATS, ctypes.c_int64)
 
 
 class Callback:
@@ -41,7 +41,7 @@ class Callback:
         if self._prior is not None and (is_faulty := self.faults[:, 0, 0] != 0).any():
             self._prior.refuse(self.faults[is_faulty.argmax()])
 
-    def _call(self, matrices: Any, count: int, d: int, out: Any) -> None:
+    def _call(self, matrices: Any, count: int, d: int, out: Any, may_overwrite: int) -> None:
         try:
             if count and self._prior is not None and self._error is None:
                 stack = np.ctypeslib.as_array(matrices, (count, d, d))

@@ -3,20 +3,23 @@
 import functools
 import math
 from concurrent.futures import Executor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
 
+from .._integration.accumulation import NO_WEIGHT, WeightedSums, run
+from .._integration.sampler import Entries, Sampler
+from .._integration.sobol import Points, uses_sobol
 from .._likelihoods.gaussian import Likelihood
 from .._linalg import upper_factor
 from .._models.target import Target, likelihood_alone
 from .._runtime.seeds import new_key
 from ..distributions import InverseWishart
-from .accumulation import Sampler, WeightedSums, run
+from .diagnostics import pareto_tail_size
 from .modes import Modes, modes_of
 from .proposals import Mixture, adapted, has_mirror_modes
-from .weighted_draws import BlockSampler, FusedSampler
+from .weighted_draws import BlockSampler, SobolMixtureSampler, fused_sampler
 from .weighted_sample import WeightedSample
 
 _SMALLEST_WEIGHTS_ESS = 100
@@ -26,8 +29,18 @@ _LARGEST_PARETO_K = 0.7
 _MOST_COLUMNS_TO_TRY = 30
 _GOOD_SHARE = 0.1
 _LAST_RESORT_SHARE = 0.002
-_MOST_DRAWS = 1_000_000
+_MOST_DRAWS = 2**20
 _WANTED_ESS = 30_000
+
+
+class Options(NamedTuple):
+    """As `importance` takes them."""
+
+    draws: int | None
+    rtol: float | None = None
+    points: Points = None
+    executor: Executor | None = None
+    progress: bool | None = None
 
 
 def weighted_sample(
@@ -35,12 +48,8 @@ def weighted_sample(
     target: Target,
     source: Any,
     is_prior: bool,
-    draws: int,
-    rtol: float | None,
-    executor: Executor | None,
-    workers: int | None,
+    options: Options,
     rng: np.random.Generator,
-    progress: bool | None,
 ) -> WeightedSample:
     """From inverse Wisharts, from a prior's `rvs`, or if `source` is None from an adapted proposal."""
     modes, is_adaptive = modes_of(target, rng), source is None
@@ -52,12 +61,10 @@ def weighted_sample(
             "Wishart covers. Check that the prior is in the units of the data, or use fit(data, prior)"
         )
     weighed = target if isinstance(source, Mixture) else likelihood_alone(likelihood, target.units)
-    sampler = _sampler(weighed, source, modes, rng)
-    is_enough = None if rtol is None else functools.partial(_is_accurate, sampler.centre, rtol)
-    sample = _judged(
-        WeightedSample(sampler, *run(sampler, draws, is_enough, workers, executor, progress)), is_adaptive
-    )
-    problems = sample.problems
+    if is_prior and options.points is None:
+        options = options._replace(points="random")
+    sample = _judged(_run(weighed, source, modes, options, rng), is_adaptive)
+    problems, draws, rtol = sample.problems, sample.sums.draws, options.rtol
     if problems and is_adaptive and sample.sums.ess < 0.02 * draws:
         raise RuntimeError(f"no inverse Wishart is close enough to this posterior. {problems[0]}")
     if not (
@@ -75,7 +82,7 @@ def weighted_sample(
             "The posterior has several modes and the proposal hardly reaches one of them, so the estimates "
             'are wrong by more than mcse. Use proposal="adaptive".'
         )
-    if is_enough and not is_enough(sample.sums):
+    if rtol and not _is_accurate(sample.entries.centre, rtol, sample.sums):
         problems.append(f"The run did not reach rtol={rtol:g} in {draws:,} draws. Allow more.")
     return sample
 
@@ -93,9 +100,8 @@ def sample_if_it_suits(
     least_share, largest_k = (_LAST_RESORT_SHARE, _LARGEST_PARETO_K) if is_hard else (_GOOD_SHARE, 0.5)
     if share < least_share or _misses_modes(target, modes, source, rng):
         return None
-    sampler = _sampler(target, source, modes, rng)
-    draws = math.ceil(min(_MOST_DRAWS, _WANTED_ESS / share) / sampler.block_size) * sampler.block_size
-    sample = WeightedSample(sampler, *run(sampler, draws, None, None, None, progress))
+    draws = 2 ** math.ceil(math.log2(min(_MOST_DRAWS, _WANTED_ESS / share)))
+    sample = _run(target, source, modes, Options(draws, progress=progress), rng)
     is_good = sample.pareto_k < largest_k or sample.sums.ess > 0.9 * draws
     return sample if is_good and sample.sums.ess > least_share / 2 * draws else None
 
@@ -108,11 +114,32 @@ def _misses_modes(target: Target, modes: Modes, proposal: Mixture, rng: np.rando
     return not modes.are_all or (target.prior is not None and has_mirror_modes(target, proposal, rng))
 
 
-def _sampler(target: Target, source: Any, modes: Modes, rng: np.random.Generator) -> Sampler:
-    centre, key = modes.fits[0].scale / modes.fits[0].df, new_key(rng)
-    if isinstance(source, Mixture) and len(source.components) == 1 and target.prior is None:
-        return FusedSampler(target, source.components[0], centre, key)
-    return BlockSampler(target, source, centre, key)
+def _run(
+    target: Target, source: Any, modes: Modes, options: Options, rng: np.random.Generator
+) -> WeightedSample:
+    entries = Entries(target.units, modes.fits[0].scale / modes.fits[0].df)
+    sampler, rtol = _sampler(target, source, entries, options, new_key(rng)), options.rtol
+    is_enough = None if rtol is None else functools.partial(_is_accurate, entries.centre, rtol)
+    draws = options.draws or sampler.default_draws(rtol)
+    sums, tail = run(sampler, draws, is_enough, None, options.executor, options.progress, pareto_tail_size)
+    if not np.isfinite(sums.mcse).all():
+        raise ValueError(NO_WEIGHT)
+    if isinstance(source, Mixture) and sampler.is_sobol:
+        source = Mixture.of(source.components)
+    return WeightedSample(sampler, entries, source, sums, tail)
+
+
+def _sampler(target: Target, source: Any, entries: Entries, options: Options, key: np.ndarray) -> Sampler:
+    if not isinstance(source, Mixture):
+        if options.points == "sobol":
+            raise ValueError('points="sobol" cannot sample this prior; use proposal="adaptive"')
+        return BlockSampler(target, source, entries, key)
+    first, *others = source.components
+    is_sobol = uses_sobol(options.points, first.dim, first.df, options.draws)
+    if not others:
+        return fused_sampler(target, first, entries, is_sobol, key)
+    # Sobol points need equal shares, and gain little across the edge of a support.
+    return (SobolMixtureSampler if options.points == "sobol" else BlockSampler)(target, source, entries, key)
 
 
 def _judged(sample: WeightedSample, is_adaptive: bool) -> WeightedSample:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.chains.separable import Terms
+from .._kernels.weights.separable import Terms
 from .._linalg import diagonal, outer, standardise
 from .._models.target import Target
 from ..distributions import InverseWishart, Wishart

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from .._linalg import outer
+from .._integration.accumulation import WeightedSums
+from .._integration.sampler import Entries, Sampler
 from .._runtime.seeds import generator
-from .accumulation import Sampler, WeightedSums
 from .diagnostics import pareto_k, pareto_tail_size
 from .draws import StoredDraws
+from .proposals import Mixture
 
 _FLOATS_IN_SAMPLE = 2**23
 _SMALLEST_SAMPLE = 4000
@@ -19,11 +20,25 @@ _NEGLIGIBLE_WEIGHT = 1e-9  # of the mean weight
 
 
 class WeightedSample:
-    def __init__(self, sampler: Sampler, sums: WeightedSums, largest_log_weights: np.ndarray) -> None:
-        self.sampler, self.sums = sampler, sums
+    def __init__(
+        self,
+        sampler: Sampler,
+        entries: Entries,
+        source: Any,
+        sums: WeightedSums,
+        largest_log_weights: np.ndarray,
+    ) -> None:
+        self.sampler, self.entries, self._source, self.sums = sampler, entries, source, sums
         self.pareto_k = pareto_k(np.sort(largest_log_weights)[-pareto_tail_size(sums.draws) :])
         self.capacity = max(_SMALLEST_SAMPLE, _FLOATS_IN_SAMPLE // sampler.dim**2)
         self.problems: list[str] = []
+
+    def proposal(self) -> Any:
+        """In the units of the data."""
+        if not isinstance(self._source, Mixture):
+            return self._source
+        mixture = self._source.in_units(1 / self.entries.units)
+        return mixture if mixture.components[1:] else mixture.components[0]
 
     def blocks(
         self, count: int | None = None, floor: float = _NEGLIGIBLE_WEIGHT
@@ -36,8 +51,7 @@ class WeightedSample:
         for draws, log_weights in self.sampler.replay(count or self.sums.draws):
             weights = np.exp(log_weights - self.sums.log_mean_weight)
             if (is_kept := rng.random(weights.size) * floor < weights).any():
-                with np.errstate(over="ignore"):
-                    yield draws[is_kept] * outer(self.sampler.units), weights[is_kept].clip(floor)
+                yield draws[is_kept], weights[is_kept].clip(floor)
 
     @functools.cached_property
     def stored(self) -> StoredDraws:

@@ -2,7 +2,8 @@
 
 import abc
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -10,14 +11,19 @@ import scipy
 from numpy.typing import ArrayLike
 
 from .. import _checks as checks
-from .._linalg import half_dfs, log_det
+from .._integration.expectation import Estimate, Request, distribution_mean, stream_mean
+from .._integration.fused import Source
+from .._integration.sobol import Points
+from .._linalg import broadcast, half_dfs, log_det
 from .._runtime.memory import allocate
 from .._runtime.seeds import Seed, new_key
 from .._runtime.threads import thread_count
+from .._runtime.workers import honours_workers
 from .density import log_densities
 from .parameters import Parameters
 
 _FLOATS_IN_YIELDED_BLOCK = 2**20
+_DRAWS_WORTH_A_RUN = 2**16  # for each member of a batch; fewer are drawn for all members together
 
 
 class MatrixDistribution(abc.ABC):
@@ -196,6 +202,48 @@ class MatrixDistribution(abc.ABC):
 
         return map(block, range(0, size, step))
 
+    @honours_workers
+    def expect(
+        self,
+        func: Callable[[np.ndarray], Any],
+        *,
+        draws: int | None = None,
+        rtol: float | None = None,
+        points: Points = None,
+        vectorized: bool = False,
+        return_mcse: bool = False,
+        executor: Executor | None = None,
+        rng: Seed = None,
+        workers: int | None = None,
+        progress: bool | None = None,
+    ) -> Any:
+        """The mean of a function of the matrix, by Monte Carlo in constant memory.
+
+        Parameters
+        ----------
+        func : callable
+            From a (d, d) matrix to a number or an array. An ``@njit`` function runs inside the kernel, on
+            all threads. NaN raises `ValueError`.
+        draws, points, executor
+            As for `importance`, and for each member of a batch.
+        rtol : float, optional
+            Stop once the largest Monte Carlo error is at most `rtol` times the largest absolute value in the
+            result. A run that ends short of that gives an `UnreliableRunWarning`.
+        vectorized : bool
+            Whether `func` takes a stack (m, d, d) and returns m results.
+        return_mcse : bool
+            Return the pair of the mean and its Monte Carlo standard error.
+
+        Returns
+        -------
+        float or ndarray
+            The axes of the batch, and then those of the function's result.
+        """
+        request = Request(
+            func, draws, rtol, points, vectorized, return_mcse, executor, rng, progress
+        ).checked()
+        return request.answer(expectation(self, request))
+
 
 Distribution = TypeVar("Distribution", bound=MatrixDistribution)
 
@@ -211,6 +259,21 @@ def unchecked(
 
 def parameters_of(distribution: MatrixDistribution) -> Parameters:
     return distribution._parameters
+
+
+def expectation(distribution: MatrixDistribution, request: Request) -> Estimate:
+    own, batch = distribution._parameters, distribution.batch_shape
+    if not math.prod(batch):
+        raise ValueError("expect needs at least one distribution, and the batch is empty")
+    is_plain = not request.wants_mcse and request.points != "sobol" and request.executor is None
+    if batch and is_plain and request.draws and request.draws < _DRAWS_WORTH_A_RUN:
+        blocks = ((block, None) for block in distribution.iter_rvs(request.draws, rng=request.rng))
+        return Estimate(stream_mean(request, blocks), np.array(np.nan))
+    dfs, factors = broadcast(own.df, batch), broadcast(own.factor, (*batch, own.dim, own.dim))
+    sources = (Source(float(dfs[item]), factors[item], own.is_inverse) for item in np.ndindex(batch))
+    means, errors, shortfalls = zip(*(distribution_mean(request, source) for source in sources), strict=True)
+    shape = batch + means[0].shape
+    return Estimate(np.reshape(means, shape), np.reshape(errors, shape), max(shortfalls))
 
 
 def _check_out(out: Any, member: tuple[int, ...], size: Any) -> None:

@@ -67,29 +67,20 @@ class Parameters:
         parameters = cycle(self.df[..., None], batch, 1), cycle(self.factor, batch, 2), self.is_inverse
         return _DrawPlan((*batch, d, d), draw_kernel(d), draw_blocks(d), nanoseconds_per_draw(d), parameters)
 
-    def fill(
-        self,
-        out: np.ndarray,
-        skipped: int,
-        key: np.ndarray,
-        threads: int,
-        cholesky: bool,
-        layout: Blocks | None = None,
-    ) -> None:
+    def fill(self, out: np.ndarray, skipped: int, key: np.ndarray, threads: int, cholesky: bool) -> None:
         """Write the draws of `key` that follow the first `skipped`."""
         if out.size == 0:
             return
         plan = self.draw_plan
         rows = np.asarray(out).reshape(-1, plan.member[-1] ** 2)
-        layout = layout or plan.layout
-        block_size = layout.draws
+        block_size = plan.layout.draws
         if lead := skipped % block_size:  # a block can only be drawn from its start
             head = np.empty((min(block_size, lead + len(rows)), rows.shape[1]))
-            self.fill(head, skipped - lead, key, threads, cholesky, layout)
+            self.fill(head, skipped - lead, key, threads, cholesky)
             rows[: len(head) - lead] = head[lead:]
-            self.fill(rows[len(head) - lead :], skipped + len(head) - lead, key, threads, cholesky, layout)
+            self.fill(rows[len(head) - lead :], skipped + len(head) - lead, key, threads, cholesky)
             return
         blocks = range(skipped // block_size, -(-(skipped + len(rows)) // block_size))
-        arguments = key, *layout, skipped, *plan.parameters, not cholesky, rows
+        arguments = key, *plan.layout, skipped, *plan.parameters, not cholesky, rows
         cost, new_bytes = block_size * plan.nanoseconds, block_size * rows.strides[0]
         run_in_batches(plan.kernel, blocks, arguments, threads, cost, None, new_bytes)

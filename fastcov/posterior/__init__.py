@@ -1,6 +1,7 @@
 """What the methods return."""
 
-from .base import Posterior, UnreliableRunWarning
+from .._warnings import UnreliableRunWarning
+from .base import Posterior
 from .chain import ChainPosterior
 from .empirical import EmpiricalBayesPosterior
 from .exact import ExactPosterior

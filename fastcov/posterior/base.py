@@ -3,27 +3,26 @@
 import abc
 import math
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
 
 from .. import _checks as checks
+from .._integration.expectation import Estimate, Request
+from .._integration.sobol import Points
 from .._likelihoods.gaussian import Observed
 from .._linalg import standardise
 from .._models.target import Tails
 from .._runtime.memory import allocate
 from .._runtime.seeds import Seed, generator
-from .._runtime.workers import KeepsWorkers
+from .._runtime.workers import KeepsWorkers, honours_workers
 from .export import arviz_data
 from .quantities import Of, Quantity, quantity_named
 from .remarks import gaussian_remarks
 from .summary import Section, Summary
 
 IMPROPER_PRIOR = "the log evidence exists only for a proper prior, and a Jeffreys prior is improper"
-
-
-class UnreliableRunWarning(UserWarning):
-    """A Monte Carlo run failed its diagnostics. The message says what to do."""
 
 
 class Posterior(KeepsWorkers, abc.ABC):
@@ -105,9 +104,31 @@ class Posterior(KeepsWorkers, abc.ABC):
         out += location
         return out
 
-    @abc.abstractmethod
-    def expect(self, func: Callable[[np.ndarray], Any], *, vectorized: bool = False) -> Any:
-        """The posterior mean of ``func(covariance)``; `ValueError` if `func` returns NaN."""
+    @honours_workers
+    def expect(
+        self,
+        func: Callable[[np.ndarray], Any],
+        *,
+        draws: int | None = None,
+        rtol: float | None = None,
+        points: Points = None,
+        vectorized: bool = False,
+        return_mcse: bool = False,
+        executor: Executor | None = None,
+        rng: Seed = None,
+        workers: int | None = None,
+        progress: bool | None = None,
+    ) -> Any:
+        """The posterior mean of ``func(covariance)``, with the options of `InverseWishart.expect`.
+
+        An exact posterior makes fresh draws. An `ImportancePosterior` makes those of its run again, or as
+        many as `draws` or `rtol` ask, or new ones if it is given `rng`. Any other averages over the draws
+        that it has: it refuses `draws` and `points`, and warns if they fall short of `rtol`.
+        """
+        request = Request(
+            func, draws, rtol, points, vectorized, return_mcse, executor, rng, progress
+        ).checked()
+        return request.answer(self._expectation(request))
 
     def summary(
         self, level: float = 0.95, of: Of | Sequence[Of] = ("sd", "correlation", "covariance")
@@ -194,6 +215,9 @@ class Posterior(KeepsWorkers, abc.ABC):
 
     def _row_remarks(self) -> list[str]:
         return gaussian_remarks(self._observed)
+
+    @abc.abstractmethod
+    def _expectation(self, request: Request) -> Estimate: ...
 
     @abc.abstractmethod
     def _diagnostics(self) -> dict[str, float]: ...

@@ -1,6 +1,5 @@
 """The posterior from Markov chains."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,6 @@ from .. import _checks as checks
 from .._likelihoods.gaussian import Observed
 from .._linalg import outer
 from .._samplers.chain_sample import ChainSample
-from .estimates import average
 from .quantities import QUANTITIES
 from .sampled import SampledPosterior
 
@@ -51,9 +49,6 @@ class ChainPosterior(SampledPosterior):
     def rhat(self) -> np.ndarray:
         """The rank-normalised split R-hat of each entry of `draws`, of shape (d, d)."""
         return self._as_matrix(self._run.convergence.rhat)
-
-    def expect(self, func: Callable[[np.ndarray], Any], *, vectorized: bool = False) -> Any:
-        return average(func, vectorized, self._run.blocks())
 
     def _chains(self, draws: int, rng: Any) -> np.ndarray:
         return np.moveaxis(self._run.chains, (-4, -3), (0, 1))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _checks as checks
+from .._integration.expectation import Estimate, Request, independent_mean
 from .._likelihoods.gaussian import Likelihood
 from .._linalg import diagonal, outer, per_matrix, standardise
 from .._runtime.seeds import Seed, generator
@@ -168,6 +169,11 @@ class EmpiricalBayesPosterior(ExactPosterior):
         entries = np.stack(items, 1).reshape(2, *self.batch_shape, items[0].shape[-1])
         with np.errstate(over="ignore"):
             return quantity.assemble(entries, d, 1.0) * quantity.unit(self._units)
+
+    def _expectation(self, request: Request) -> Estimate:
+        if self._is_exact:
+            return super()._expectation(request)
+        return independent_mean(request, self._fresh_draws)
 
     def _fresh_draws(self, count: int, rng: Seed) -> Iterator[np.ndarray]:
         if self._is_exact:

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import _checks as checks
+from .._integration.expectation import Estimate, Request, are_accurate, stream_mean, stream_values
 from .._linalg import outer
+from .._samplers.diagnostics import SplitChains
 from .._samplers.draws import Block, Draws, chunks
 from .quantities import Quantity
 
@@ -91,26 +92,26 @@ def refined_quantiles(
     return starts + widths * np.reshape(places, starts.shape)
 
 
-def average(func: Callable[[np.ndarray], Any], vectorized: bool, blocks: Iterable[Block]) -> Any:
-    """The weighted mean of a function over blocks of draws."""
-    if not callable(func):
-        raise TypeError(f"func must be a function of a covariance matrix, not {func!r}")
-    total, total_weight = 0.0, 0.0
-    for draws, weights in blocks:
-        stack = np.array(draws, order="C").reshape(-1, *draws.shape[-2:])  # a copy, in case func changes it
-        values = checks.real_array(
-            func(stack) if vectorized else [func(draw) for draw in stack], "func's result"
-        )
-        if values.shape[:1] != stack.shape[:1]:
-            raise ValueError(
-                f"a vectorized func must return {len(stack)} values for a stack {stack.shape}, "
-                f"not {values.shape}"
-            )
-        if np.isnan(values).any():
-            raise ValueError(
-                f"func returned NaN for the matrix {stack[checks.first_index(np.isnan(values))[0]].tolist()}"
-            )
-        weights = np.ones(len(draws)) if weights is None else weights
-        total = total + np.einsum("m,m...", weights, values.reshape(draws.shape[:-2] + values.shape[1:]))
-        total_weight += weights.sum()
-    return checks.plain(total / total_weight)
+def expectation(request: Request, draws: Draws, batch_axes: int) -> Estimate:
+    """Draws without weights may be chains, one after the other; their error allows for that."""
+    for name, value in ("draws", request.draws), ("points", request.points):
+        if value is not None:
+            raise ValueError(f"{name} does not apply, since this posterior has {draws.count:,} fixed draws")
+    if not request.wants_mcse:
+        return Estimate(stream_mean(request, draws.blocks()), np.array(np.nan))
+    values = np.moveaxis(
+        np.concatenate([stream_values(request, block) for block, _ in draws.blocks()]), 0, -1
+    )
+    means, series = mean(values, draws.weights), values.reshape(-1, draws.count)
+    with np.errstate(all="ignore"):
+        if draws.weights is None and draws.count >= 8:
+            parts = (SplitChains.of(series[chunk, None]).mcse for chunk in chunks(len(series), draws.count))
+            errors = np.concatenate([[], *parts]).reshape(means.shape)
+        else:
+            weights = 1 / draws.count if draws.weights is None else draws.weights
+            errors = np.hypot.reduce(weights * (values - means[..., None]), -1)
+    errors = np.where(np.isfinite(means), np.where(values.min(-1) < values.max(-1), errors, 0.0), np.inf)
+    rtol = request.rtol
+    is_short = rtol is not None and not are_accurate(means, errors, draws.effective_count, rtol, batch_axes)
+    remedy = f"the posterior's {draws.count:,} draws. For more, use importance or gibbs."
+    return Estimate(means, errors, remedy if is_short else "")

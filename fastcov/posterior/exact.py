@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 
 from .. import _checks as checks
+from .._integration.expectation import Estimate, Request
 from .._likelihoods.gaussian import Observed
 from .._linalg import broadcast, diagonal, inverse, outer, standardise
 from .._models.target import Tails
@@ -15,10 +16,9 @@ from .._runtime.normals import standard_normal
 from .._runtime.seeds import Seed
 from .._samplers.draws import chunks
 from ..distributions import InverseWishart, Wishart
-from ..distributions.base import parameters_of, unchecked
+from ..distributions.base import expectation, parameters_of, unchecked
 from ..distributions.inverse_wishart import mean_of, std_of
 from .base import IMPROPER_PRIOR, Posterior, matrix_root
-from .estimates import average
 from .marginals import Correlation, InverseWishartEntry, WishartEntry, chi_square_quantile
 from .quantities import QUANTITIES, Quantity, correlation, partial_correlation
 
@@ -57,23 +57,8 @@ class ExactPosterior(Posterior):
         """The MAP estimate of the covariance, with the mean integrated out."""
         return self._distribution.mode()
 
-    def expect(
-        self,
-        func: Callable[[np.ndarray], Any],
-        *,
-        vectorized: bool = False,
-        draws: int = 100_000,
-        rng: Seed = None,
-    ) -> Any:
-        """The posterior mean of ``func(covariance)``, by Monte Carlo in bounded memory.
-
-        Parameters
-        ----------
-        draws : int
-            The number of fresh draws to average over.
-        """
-        blocks = self._fresh_draws(checks.count(draws, "draws", 1), rng)
-        return average(func, vectorized, ((block, None) for block in blocks))
+    def _expectation(self, request: Request) -> Estimate:
+        return expectation(self._distribution, request)
 
     def _fresh_draws(self, count: int, rng: Seed) -> Iterator[np.ndarray]:
         return self._distribution.iter_rvs(count, rng=rng)

@@ -1,18 +1,19 @@
 """The posterior from importance sampling, which keeps sums and not draws."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .._checks import read_only
+from .._integration.expectation import Estimate, Request, weighted_mean
 from .._likelihoods.gaussian import Observed
 from .._models.target import Tails
+from .._runtime.seeds import new_key
 from .._samplers.draws import Draws
 from .._samplers.weighted_sample import WeightedSample
 from .base import IMPROPER_PRIOR, tail_probabilities
-from .estimates import average, refined_quantiles
+from .estimates import refined_quantiles
 from .quantities import QUANTITIES, Of, quantity_named
 from .sampled import SampledPosterior
 
@@ -27,8 +28,10 @@ class ImportancePosterior(SampledPosterior):
     ----------
     n_draws : int
         The number of draws made.
+    points : str
+        "sobol" or "random".
     ess : float
-        The effective sample size, (sum w)^2 / sum w^2.
+        The effective sample size, (sum w)^2 / sum w^2. It judges the weights; Sobol points are worth more.
     pareto_k : float
         The tail shape of the weights. Above 0.7 the estimates and their errors are unreliable.
     """
@@ -36,9 +39,10 @@ class ImportancePosterior(SampledPosterior):
     def __init__(
         self, observed: Observed, method: str, tails: Tails, run: WeightedSample, log_evidence: float
     ) -> None:
-        super().__init__(observed, method, tails, run.sampler.units)
+        super().__init__(observed, method, tails, run.entries.units)
         self._run, self._sums, self._log_evidence, self.problems = run, run.sums, log_evidence, run.problems
         self.n_draws, self.ess, self.pareto_k = run.sums.draws, run.sums.ess, run.pareto_k
+        self.points = "sobol" if run.sampler.is_sobol else "random"
 
     @property
     def _sample(self) -> Draws:
@@ -50,7 +54,7 @@ class ImportancePosterior(SampledPosterior):
 
         For several modes, or a prior with a bounded support, it is a mixture with `components` and `shares`.
         """
-        return self._run.sampler.proposal()
+        return self._run.proposal()
 
     @property
     def mcse(self) -> np.ndarray:
@@ -67,10 +71,7 @@ class ImportancePosterior(SampledPosterior):
     @property
     def log_evidence_mcse(self) -> float:
         """The Monte Carlo standard error of `log_evidence`."""
-        return math.sqrt(max(0.0, 1 / self.ess - 1 / self.n_draws))
-
-    def expect(self, func: Callable[[np.ndarray], Any], *, vectorized: bool = False) -> Any:
-        return average(func, vectorized, self._run.blocks())
+        return self._sums.log_mean_weight_mcse
 
     def weighted_draws(self) -> tuple[np.ndarray, np.ndarray]:
         """The sample behind the summaries: draws (m, d, d) and weights (m,) that sum to 1.
@@ -101,8 +102,15 @@ class ImportancePosterior(SampledPosterior):
         low, high = self._in_data_units(quantity, ends, 1.0)
         return low, high
 
+    def _expectation(self, request: Request) -> Estimate:
+        if request.points not in (None, self.points):
+            raise ValueError(f'this run has points="{self.points}"; for others, call importance again')
+        sampler = self._run.sampler
+        sampler = sampler if request.rng is None else sampler.of(sampler.values, new_key(request.rng))
+        return weighted_mean(request, sampler, self._sums.log_mean_weight, self.n_draws)
+
     def _covariance_mean(self) -> np.ndarray:
-        centre = self._run.sampler.centre[np.triu_indices(self.dim)]
+        centre = self._run.entries.centre[np.triu_indices(self.dim)]
         return self._in_data_units(QUANTITIES["covariance"], centre + self._sums.mean, 0.0)
 
     def _covariance_std(self) -> np.ndarray:

@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from .._integration.expectation import Estimate, Request
 from .._likelihoods.gaussian import Observed
 from .._models.target import Tails
 from .._runtime.normals import standard_normal
@@ -54,6 +55,9 @@ class SampledPosterior(Posterior):
                 "effective draws in each tail; lower it, or make more draws"
             )
         return self._estimate(functools.partial(estimates.quantiles, probabilities), quantity, 1.0)
+
+    def _expectation(self, request: Request) -> Estimate:
+        return estimates.expectation(request, self._sample, len(self.batch_shape))
 
     def _fill_draws(self, out: np.ndarray, rng: np.random.Generator) -> None:
         picks = rng.choice(self._sample.count, len(out), p=self._sample.weights)

@@ -25,7 +25,9 @@ def test_the_fused_sums_equal_a_plain_computation_on_the_same_draws(d, draws):
     X, prior = random_rows(3 * d + 5, d), fc.InverseWishart(d + 1.5, random_scale(d, 1))
     exact = fc.conjugate(X, prior, assume_centered=True).distribution
     proposal = fc.InverseWishart(exact.df - 2 / d, exact.scale + 0.1 / d * random_scale(d, 2))
-    post = fc.importance(X, prior, draws=draws, proposal=proposal, assume_centered=True, rng=0)
+    post = fc.importance(
+        X, prior, draws=draws, proposal=proposal, points="random", assume_centered=True, rng=0
+    )
     sample, weights = post.weighted_draws()
     log_likelihoods = np.linalg.slogdet(2 * np.pi * sample)[1] * len(X) + (
         np.linalg.inv(sample) * (X.T @ X)
@@ -115,7 +117,7 @@ def test_bits_depend_on_the_seed_alone(d, draws):
 
 def test_it_stops_at_the_requested_error():
     def run(**options):
-        return fc.importance(DATA, PRIOR, draws=10**11, rtol=1e-4, rng=0, **options)
+        return fc.importance(DATA, PRIOR, draws=10**11, rtol=1e-4, points="random", rng=0, **options)
 
     post = run()
     sds = np.sqrt(post.mean().diagonal())
@@ -124,7 +126,7 @@ def test_it_stops_at_the_requested_error():
     with ThreadPoolExecutor(2) as executor:
         assert results(run(executor=executor)) == results(post)
     with pytest.warns(fc.UnreliableRunWarning, match="did not reach rtol"):
-        fc.importance(DATA, PRIOR, rtol=1e-6, rng=0)
+        fc.importance(DATA, PRIOR, draws=100_000, rtol=1e-7, rng=0)
 
 
 def test_a_run_too_long_to_store(monkeypatch):
@@ -169,7 +171,7 @@ def test_a_light_tailed_proposal_is_reported():
     exact = fc.conjugate(DATA, PRIOR).distribution
     with pytest.warns(fc.UnreliableRunWarning):
         fc.importance(DATA, PRIOR, proposal=fc.InverseWishart(2.1 * exact.df, 2.1 * exact.scale), rng=0)
-    post = fc.importance(DATA, PRIOR, proposal=exact, rng=0)
+    post = fc.importance(DATA, PRIOR, proposal=exact, points="random", rng=0)
     assert post.ess == pytest.approx(100_000)
 
 
@@ -179,7 +181,11 @@ def test_a_light_tailed_proposal_is_reported():
         (fc.Jeffreys(), {"proposal": "prior"}, "improper"),
         (PRIOR, {"proposal": "best"}, "proposal must be"),
         (PRIOR, {"proposal": fc.InverseWishart(5, np.eye(3))}, "one 2 x 2"),
-        (PRIOR, {"proposal": fc.InverseWishart(5, 1e300 * P)}, "so far from the posterior"),
+        (
+            PRIOR,
+            {"proposal": fc.InverseWishart(5, 1e300 * P), "points": "random"},
+            "so far from the posterior",
+        ),
         (PRIOR, {"draws": 0}, "draws must be at least 1"),
         (PRIOR, {"executor": 4}, "executor must be"),
         (fc.InverseWishart([5, 6], P), {}, "not a batch"),

@@ -9,7 +9,7 @@ import numpy as np
 from numba.core import event
 
 import fastcov as fc
-from fastcov._kernels.weights.importance import importance_kernel
+from fastcov._kernels.weights.importance import importance_kernel, stages_of
 
 X = np.random.default_rng(0).normal(size=(9000, 2))
 
@@ -31,8 +31,9 @@ def use():
 
 
 if sys.argv[1] == "assembly":
-    fc.importance(X[:990].reshape(-1, 15), fc.Jeffreys(), draws=2000, workers=1)
-    print(*importance_kernel(15).serial.inspect_asm().values())
+    fc.importance(X[:990].reshape(-1, 15), fc.Jeffreys(), draws=2000, points="random", workers=1)
+    for kernel in importance_kernel(15).serial, *stages_of(15, False, True, False, False):
+        print(*kernel.inspect_asm().values())
 else:
     with event.install_recorder("numba:compile") as compilations:
         use()

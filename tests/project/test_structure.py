@@ -21,6 +21,7 @@ LAYERS = [
     {"_kernels/weights"},
     {"_kernels/chains", "_kernels"},
     {"_runtime", "_checks", "_linalg", "_extras", "_warnings", "jit"},
+    {"_integration"},
     {"distributions"},
     {"_data"},
     {"_likelihoods"},

@@ -108,7 +108,7 @@ def _new_job(typing: Any, address: Any, bounds: Any, arguments: Any) -> Any:
             for field in (len(fields) - 2, len(fields) - 1)
         )
         operands = first, last, *cgutils.unpack_tuple(inner, packed, len(arguments))
-        inner.ret(_succeeds(context, inner, callee, (types.intp, types.intp, *arguments), operands))
+        inner.ret(succeeds(context, inner, callee, (types.intp, types.intp, *arguments), operands))
         return builder.ptrtoint(record, word)
 
     return types.intp(types.intp, bounds, arguments), generate
@@ -125,12 +125,12 @@ def _enter(typing: Any, entry: Any, job: Any, first: Any, last: Any) -> Any:
 @intrinsic
 def _drive(typing: Any, driver: Any, job: Any, threads: Any, context: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _succeeds(context, builder, values[0], DRIVER.args, values[1:])
+        return succeeds(context, builder, values[0], DRIVER.args, values[1:])
 
     return types.boolean(types.intp, *DRIVER.args), generate
 
 
-def _succeeds(context: Any, builder: Any, address: Any, kinds: Any, operands: Any) -> Any:
+def succeeds(context: Any, builder: Any, address: Any, kinds: Any, operands: Any) -> Any:
     """Call a compiled function that returns nothing, and give whether it did not raise."""
     convention = context.call_conv
     callee = builder.inttoptr(address, convention.get_function_type(types.void, kinds).as_pointer())

@@ -49,6 +49,11 @@ for _extent in "rows", "columns", "size":
     make_attribute_wrapper(_Grid, _extent, _extent)
 
 
+def grid_type(width: int) -> Any:
+    """Of a grid whose elements have so many lanes."""
+    return _Grid(vector_of(types.float64, width))
+
+
 def _open(context: Any, builder: Any, kind: Any, value: Any = None) -> Any:
     return cgutils.create_struct_proxy(kind)(context, builder, value=value)
 
@@ -121,7 +126,7 @@ def part(typing: Any, grid: Any, start: Any, rows: Any, columns: Any) -> Any:
 @intrinsic
 def seen_as(typing: Any, grid: Any, model: Any) -> Any:
     """The same rows of floats, regrouped into elements with as many lanes as `model`."""
-    kind = _Grid(vector_of(types.float64, width_of(model)))
+    kind = grid_type(width_of(model))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         source = _open(context, builder, grid, values[0])

@@ -24,25 +24,14 @@ from ..linalg.triangular import (
     square,
 )
 from ..random.bits import State, next_uniform
+from ..weights.separable import Terms
 from .hamiltonian import mover
 from .workspace import Chains, level_count, matrix_of, of_level, row_of
 
 
-class Terms(NamedTuple):
-    """A density of s, up to a constant: s^power (1 + bend s^2)^-bend_power times exp of minus the others."""
-
-    power: Any = 0.0
-    linear: Any = 0.0
-    square: Any = 0.0
-    reciprocal: Any = 0.0
-    bend_power: Any = 0.0
-    bend: Any = 0.0
-    log_square: Any = 0.0
-
-
 class Parameters(NamedTuple):
     power: np.ndarray
-    terms: np.ndarray  # (d, the fields of `Terms`)
+    terms: np.ndarray  # (d, the fields of `weights.separable.Terms`)
     flips_signs: np.ndarray
     root: np.ndarray  # R
     root_transposed: np.ndarray

@@ -9,7 +9,20 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..base.compilation import as_written, inline, subroutine
-from ..base.simd import LANES, Bits, Real, fma, lane_numbers, lane_of, rotate_left, spread_like, to_real
+from ..base.memory import Grid
+from ..base.simd import (
+    LANES,
+    Bits,
+    Real,
+    fma,
+    from_bits,
+    lane_numbers,
+    lane_of,
+    rotate_left,
+    spread_like,
+    to_bits,
+    to_real,
+)
 
 State: TypeAlias = tuple[Bits, Bits, Bits, Bits]
 Key: TypeAlias = Any  # four uint64, of which the low halves are used
@@ -50,6 +63,17 @@ def start_block(key: Key, block: int) -> State:
     """One stream for each lane of a block."""
     as_written()
     return start_stream(key, lane_numbers() + np.uint64(LANES * block))
+
+
+@inline
+def save_state(state: State, vectors: Grid) -> None:
+    vectors[0], vectors[1] = from_bits(state[0]), from_bits(state[1])
+    vectors[2], vectors[3] = from_bits(state[2]), from_bits(state[3])
+
+
+@inline
+def saved_state(vectors: Grid) -> State:
+    return to_bits(vectors[0]), to_bits(vectors[1]), to_bits(vectors[2]), to_bits(vectors[3])
 
 
 @inline

@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 from ..base.compilation import as_written, by_type, inline, subroutine
 from ..base.memory import Grid, grid_of, part, seen_as
 from ..base.simd import LANES, false_lanes, from_bits, lane_of, pack_two, to_bits, zero_lanes
-from .bits import State, next_uniform, start_block
+from .bits import next_uniform, save_state, saved_state, start_block
 from .variates import accepts, boost, chi_candidate, chi_constants, surely_accepts
 from .ziggurat import fill_normal
 
@@ -38,15 +38,9 @@ def _rarely(typing: Any) -> Any:
 
 
 @inline
-def _save(state: State, vectors: Grid) -> None:
-    vectors[0], vectors[1] = from_bits(state[0]), from_bits(state[1])
-    vectors[2], vectors[3] = from_bits(state[2]), from_bits(state[3])
-
-
-@inline
 def seed_stream(floats: Grid, seed: np.uint64, index: np.uint64) -> None:
     half = np.uint64(32)
-    _save(start_block((seed, seed >> half, index, index >> half), 0), seen_as(floats, zero_lanes(LANES)))
+    save_state(start_block((seed, seed >> half, index, index >> half), 0), seen_as(floats, zero_lanes(LANES)))
     floats[_NORMALS_LEFT] = floats[_UNIFORMS_LEFT] = 0.0
     floats[_SEAL] = from_bits(np.int64(_SEEDED))
 
@@ -56,14 +50,14 @@ def _restock(floats: Grid, start: int) -> None:
     as_written()
     _rarely()
     vectors = seen_as(floats, zero_lanes(LANES))
-    state = to_bits(vectors[0]), to_bits(vectors[1]), to_bits(vectors[2]), to_bits(vectors[3])
+    state = saved_state(vectors)
     stock = part(vectors, start // LANES, 1, _STOCK // LANES)
     if start == _NORMALS:
         state = fill_normal(state, stock)
     else:
         for i in range(stock.size):
             state, stock[i] = next_uniform(state)
-    _save(state, vectors)
+    save_state(state, vectors)
 
 
 @inline

@@ -30,15 +30,16 @@ from ..base.simd import Real, at_least, fma, lane_max, lane_sum, spread_like, wh
 NO_SHIFT = -1e308  # finite, so that a log weight of -inf minus it is not NaN
 
 
-def empty_record(d: int) -> np.ndarray:
-    """For the distinct entries of a d x d matrix."""
-    record = np.zeros(3 + 2 * d * (d + 1))
-    record[0] = NO_SHIFT
-    return record
+def empty_records(count: int, size: int) -> np.ndarray:
+    """Each for so many values."""
+    records = np.zeros((count, 3 + 4 * size))
+    records[:, 0] = NO_SHIFT
+    return records
 
 
-# The rows of the running sums. The first two are spread over one strip.
-_W, _WW, _WX, _WWX, _WXX, _WWXX = range(6)
+# The rows of the running sums, of which the first two are spread over one strip. A value is summed as
+# x = value * scale + offset, so that its square does not overflow and its variance does not cancel.
+_W, _WW, _WX, _WWX, _WXX, _WWXX, _SCALE, _OFFSET = range(8)
 
 
 @subroutine
@@ -47,12 +48,19 @@ def in_strips(arena: Arena, count: int) -> Grid:
     return zeros(arena, 1, (count + STRIP - 1) // STRIP, zero_lanes(STRIP))
 
 
-@subroutine
-def new_sums(arena: Arena, groups: int, count: int, zero: Real) -> tuple[Grid, Grid]:
-    """Room for the values of a round, and for their sums. Both may be read a strip beyond their ends."""
-    as_written()
-    values = part(zeros(arena, 1, groups * count + STRIP, zero), 0, groups, count)
-    return values, zeros(arena, _WWXX + 1, count + STRIP // lanes_in(zero), zero)
+@inline
+def padded(arena: Arena, groups: int, size: int, zero: Real) -> Grid:
+    """Room for the values of a round, which may be read a strip beyond their end."""
+    return part(zeros(arena, 1, groups * size + STRIP, zero), 0, groups, size)
+
+
+@inline
+def new_sums(arena: Arena, scaling: Grid, zero: Real) -> Grid:
+    """`scaling` has a row of the values' scales and one of their offsets."""
+    sums = zeros(arena, np.intp(_OFFSET + 1), scaling.columns + STRIP // lanes_in(zero), zero)
+    for k in range(scaling.columns):
+        sums[_SCALE, k], sums[_OFFSET, k] = zero + scaling[0, k], zero + scaling[1, k]
+    return sums
 
 
 @inline
@@ -72,7 +80,7 @@ def accumulate(log_weights: Grid, largest: float, values: Grid, shift: float, su
     as_written()
     if largest > shift:
         factor, shift = exp(shift - largest), largest
-        for row in range(sums.rows):
+        for row in range(_SCALE):
             for k in range(sums.columns):
                 sums[row, k] *= factor * factor if row & 1 else factor
     total, total_of_squares = load_strip(sums, _W, 0), load_strip(sums, _WW, 0)
@@ -85,8 +93,9 @@ def accumulate(log_weights: Grid, largest: float, values: Grid, shift: float, su
     for k in range(0, values.columns, STRIP // lanes_in(values)):
         wx, wwx = load_strip(sums, _WX, k), load_strip(sums, _WWX, k)
         wxx, wwxx = load_strip(sums, _WXX, k), load_strip(sums, _WWXX, k)
+        scale, offset = load_strip(sums, _SCALE, k), load_strip(sums, _OFFSET, k)
         for group in range(values.rows):
-            weight, x = weights[group], load_strip(values, group, k)
+            weight, x = weights[group], fma(load_strip(values, group, k), scale, offset)
             product = weight * x
             wx += product
             wwx = fma(weight, product, wwx)
@@ -110,31 +119,32 @@ def close_record(shift: float, sums: Grid, records: Grid, row: int) -> None:
     records[row, 1], records[row, 2] = lane_sum(load_strip(sums, _W, 0)), lane_sum(load_strip(sums, _WW, 0))
     for k in range(records.columns - 3):
         records[row, 3 + k] = lane_sum(sums[_WX + (k & 3), k >> 2])
-    for k in range(sums.size):
+    for k in range(_SCALE * sums.columns):
         sums[k] = spread_like(0.0, sums[k])
 
 
 @kernel
-def merge_records(records: np.ndarray, total: np.ndarray) -> None:
-    """Fold records into `total` one by one, so that the result does not depend on how they were batched."""
+def merge_records(records: np.ndarray, first: int, totals: np.ndarray) -> None:
+    """Fold them one by one, so that batching does not matter, into the totals from `first` on, cyclically."""
     as_written()
     for row in range(records.shape[0]):
-        shift = max(total[0], records[row, 0])
-        old, new = exp(total[0] - shift), exp(records[row, 0] - shift)
-        total[0] = shift
-        for k in range(1, total.size, 2):
-            total[k] = old * total[k] + new * records[row, k]
-            total[k + 1] = old * old * total[k + 1] + new * new * records[row, k + 1]
+        i = (first + row) % totals.shape[0]
+        shift = max(totals[i, 0], records[row, 0])
+        old, new = exp(totals[i, 0] - shift), exp(records[row, 0] - shift)
+        totals[i, 0] = shift
+        for k in range(1, totals.shape[1], 2):
+            totals[i, k] = old * totals[i, k] + new * records[row, k]
+            totals[i, k + 1] = old * old * totals[i, k + 1] + new * new * records[row, k + 1]
 
 
 @kernel
-def fill_record(log_weights: np.ndarray, values: np.ndarray, record: np.ndarray) -> None:
+def fill_record(log_weights: np.ndarray, values: np.ndarray, scaling: np.ndarray, record: np.ndarray) -> None:
     """The record of stored values (draw, value)."""
     arena = new_arena()
     weights = in_strips(arena, log_weights.size)
     copy(grid_of(log_weights), 0, log_weights.size, seen_as(weights, 0.0), 0)
-    padded, sums = new_sums(arena, *values.shape, 0.0)
-    copy(grid_of(values), 0, values.size, padded, 0)
-    shift = accumulate(weights, largest_of(weights, log_weights.size), padded, NO_SHIFT, sums)
+    rows, sums = padded(arena, *values.shape, 0.0), new_sums(arena, grid_of(scaling), 0.0)
+    copy(grid_of(values), 0, values.size, rows, 0)
+    shift = accumulate(weights, largest_of(weights, log_weights.size), rows, NO_SHIFT, sums)
     close_record(shift, sums, part(grid_of(record), 0, 1, record.size), 0)
     release(arena)

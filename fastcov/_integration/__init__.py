@@ -1,0 +1,1 @@
+"""Monte Carlo integrals over matrices, in constant memory: for importance sampling and `expect`."""
