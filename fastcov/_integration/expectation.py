@@ -143,9 +143,7 @@ def stream_mean(request: Request, blocks: Iterable[tuple[np.ndarray, np.ndarray 
 def independent_mean(request: Request, draw: Callable[[int, Seed], Iterable[np.ndarray]]) -> Estimate:
     """Over the blocks (count, *batch, d, d) of so many independent draws, which no kernel can make."""
     if request.points == "sobol" or request.executor is not None:
-        raise ValueError(
-            'this posterior is drawn by NumPy, so it takes neither points="sobol" nor an executor'
-        )
+        raise ValueError('this posterior is a mixture, which takes neither points="sobol" nor an executor')
     draws = request.draws or (_USUAL_DRAWS if request.rtol is None else _MOST_DRAWS_FOR_RTOL)
     count, centre, total, squares = 0, None, 0.0, 0.0
     for matrices in draw(draws, request.rng):

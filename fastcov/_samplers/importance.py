@@ -24,6 +24,7 @@ from .weighted_sample import WeightedSample
 
 _SMALLEST_WEIGHTS_ESS = 100
 _LARGEST_PARETO_K = 0.7
+_LARGEST_MEAN = 1e100  # in units in which the posterior is near 1
 
 # For `sample_if_it_suits`.
 _MOST_COLUMNS_TO_TRY = 30
@@ -122,7 +123,7 @@ def _run(
     is_enough = None if rtol is None else functools.partial(_is_accurate, entries.centre, rtol)
     draws = options.draws or sampler.default_draws(rtol)
     sums, tail = run(sampler, draws, is_enough, None, options.executor, options.progress, pareto_tail_size)
-    if not np.isfinite(sums.mcse).all():
+    if not (np.isfinite(sums.mcse).all() and np.abs(sums.mean).max() < _LARGEST_MEAN):
         raise ValueError(NO_WEIGHT)
     if isinstance(source, Mixture) and sampler.is_sobol:
         source = Mixture.of(source.components)

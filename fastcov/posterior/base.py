@@ -119,11 +119,16 @@ class Posterior(KeepsWorkers, abc.ABC):
         workers: int | None = None,
         progress: bool | None = None,
     ) -> Any:
-        """The posterior mean of ``func(covariance)``, with the options of `InverseWishart.expect`.
+        """The posterior mean of ``func(covariance)``.
 
         An exact posterior makes fresh draws. An `ImportancePosterior` makes those of its run again, or as
         many as `draws` or `rtol` ask, or new ones if it is given `rng`. Any other averages over the draws
         that it has: it refuses `draws` and `points`, and warns if they fall short of `rtol`.
+
+        Parameters
+        ----------
+        draws, rtol, points, return_mcse, executor
+            See `InverseWishart.expect`.
         """
         request = Request(
             func, draws, rtol, points, vectorized, return_mcse, executor, rng, progress

@@ -115,7 +115,9 @@ def collapse_rows(seed: int) -> list[Row]:
         prior = fc.InverseWishart(d + 3, np.diag(np.linspace(first, last, d)))
         runs = {
             "prior": _sample_prior(data, prior, COLLAPSE_DRAWS, rng),
-            "adaptive": fc.importance(data, prior, draws=COLLAPSE_DRAWS, rng=rng, progress=False),
+            "adaptive": fc.importance(
+                data, prior, draws=COLLAPSE_DRAWS, points="random", rng=rng, progress=False
+            ),
         }
         row: Row = {"d": d, "n": n, "limit": limiting_ess_fraction(data, prior)}
         for proposal, run in runs.items():

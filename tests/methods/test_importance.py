@@ -183,7 +183,7 @@ def test_a_light_tailed_proposal_is_reported():
         (PRIOR, {"proposal": fc.InverseWishart(5, np.eye(3))}, "one 2 x 2"),
         (
             PRIOR,
-            {"proposal": fc.InverseWishart(5, 1e300 * P), "points": "random"},
+            {"proposal": fc.InverseWishart(5, 1e300 * P)},
             "so far from the posterior",
         ),
         (PRIOR, {"draws": 0}, "draws must be at least 1"),
