@@ -8,6 +8,12 @@ data : array_like of shape (n, d) or (k, n, d), DataFrame or Scatter
     One row for each observation. A leading axis makes a batch of k data sets, and every result gains it.
 assume_centered : bool
     Whether the mean is known to be zero. Otherwise it is estimated.
+weights : array_like of shape (n,), optional
+    How many times each row counts, so do not normalise them. A row of weight 0 is ignored, whatever it holds.
+groups : array_like of shape (n,) or str, optional
+    Each row's label, or the name of that column. Each group has its own mean, and all share the covariance.
+covariates : array_like of shape (n, c), DataFrame or list of str, optional
+    Numbers that the mean depends on linearly, or their columns' names. The covariance is that of the rest.
 rng : optional
     Anything that `numpy.random.default_rng` takes, such as an integer seed.
 workers : int, optional

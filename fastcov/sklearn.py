@@ -6,6 +6,8 @@ X, X_test : array_like of shape (n, d), or DataFrame
     One row for each observation.
 y : None
     Ignored.
+sample_weight : array_like of shape (n,), optional
+    How many times each row counts, as `weights` in `fastcov.fit`.
 """
 
 from typing import Any, Self
@@ -72,7 +74,7 @@ class BayesianCovariance(EmpiricalCovariance):
         self.ordered = ordered
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to rows, which may have missing cells, and return the estimator. Raises as `fastcov.fit`."""
         fewest = 1 if self.assume_centered else 2
         rows = validate_data(
@@ -85,6 +87,7 @@ class BayesianCovariance(EmpiricalCovariance):
             self.prior,
             likelihood=self.likelihood,
             ordered=self.ordered,
+            weights=sample_weight,
             assume_centered=self.assume_centered,
             rng=seed,
         )

@@ -1,7 +1,8 @@
 """Tables with missing cells, summarised in one pass and in memory that follows the number of patterns.
 
-Rows that lack the same cells matter only through the products of [y, 1]. A QR factorisation replaces them
-with a few *pseudo-rows* that have the same products, and in which the 1 has become any number.
+Rows that lack the same cells matter only through the products of [y, z], where z is the *terms* of the mean:
+1, and any groups and covariates. A QR factorisation replaces them with a few *pseudo-rows* that have the same
+products, and in which the 1 has become any number.
 """
 
 import collections
@@ -15,20 +16,21 @@ import scipy
 from .. import _checks as checks
 from .._linalg import standardise, upper_root
 from . import column_label, table_of
+from .design import Block, Design
 from .moments import CELLS_IN_SMALL_TABLE, Moments
+from .regression import ROUNDING, Fitted, independent_basis, least_squares
 from .scatter import Scatter, as_scatter, moments_in, scatter_of
 from .sketch import Sketch, sketch_of
 
 _CELLS_IN_PILE = 2**18
 _ROWS_WORTH_A_SCATTER = 1024
-_ROUNDING = 1e-13  # what is left of a constant column, relative to its level
 
 
 class Patterns(NamedTuple):
-    """Pseudo-rows, in one run for each pattern. A pattern of more than d + 1 rows has one for each column
-    that it sees and one more; any other keeps its own rows."""
+    """Pseudo-rows, in one run for each pattern. A pattern of more than d + terms rows has one for each column
+    that it sees and each term; any other keeps its own rows."""
 
-    rows: np.ndarray  # (pseudo-row, d + 1), with 0 in each gap
+    rows: np.ndarray  # (pseudo-row, d + terms), with 0 in each gap
     stops: np.ndarray  # where each pattern ends in them
     sizes: np.ndarray  # how many rows of data it has
     seen: np.ndarray  # (pattern, d)
@@ -46,7 +48,8 @@ class Patterns(NamedTuple):
 
 
 class Incomplete:
-    """A table with gaps, whose `patterns` are measured from `origin` in `units`.
+    """A table with gaps, whose `patterns` are residuals in `units`. At the average design the
+    mean is near `origin`.
 
     A row with no value says nothing about the model, so it counts in `n` and `n_missing` only.
     """
@@ -57,30 +60,39 @@ class Incomplete:
         self,
         patterns: Patterns,
         level: np.ndarray,
-        n: int,
+        n: float,
         names: list[str] | None,
         is_mean_known: bool,
         sketch: Sketch | None,
     ) -> None:
-        """The patterns come measured from `level`, and are changed in place."""
+        """The patterns come measured from `level`, with orthogonal terms, and are changed in place."""
         self.patterns, self.n, self.names, self.is_mean_known = patterns, n, names, is_mean_known
         self.sketch, self.dim, self.counts = sketch, len(level), patterns.sizes @ patterns.seen
-        self.n_missing = int(n * self.dim - self.counts.sum())
+        self.n_missing, self.terms = (
+            round(n * self.dim - self.counts.sum()),
+            patterns.rows.shape[1] - self.dim,
+        )
         if (is_empty := self.counts == 0).any():
             raise ValueError(f"column {self.label(is_empty.argmax())} of the data has no values; drop it")
-        values, ones = patterns.rows[:, :-1], patterns.rows[:, -1]
+        (values, terms), seen = np.hsplit(patterns.rows, [self.dim]), self._seen_by_row()
         if is_mean_known:
-            ones[:] = 0
+            terms[:] = 0
         with np.errstate(all="ignore"):
-            offset = ones @ values / self.counts
-            values -= self._seen_by_row() * offset * ones[:, None]
+            self.coefficients = terms.T @ values / self.counts
+            for column in range(self.dim if self.terms > 1 else 0):
+                self.coefficients[:, column] = least_squares(
+                    terms[seen[:, column]], values[seen[:, column], column]
+                )[0]
+            before = np.abs(values).max(0)
+            values -= seen * (terms @ self.coefficients)
+            values *= np.abs(values).max(0) > ROUNDING * before
             squares = np.einsum("ij,ij->j", values, values)
         if not (is_in_range := (squares < np.inf) & ((squares > 1e-307) | ~values.any(0))).all():
             raise ValueError(
                 f"the squares of column {self.label(is_in_range.argmin())} of data are outside the range of "
                 "float64; change its units"
             )
-        self.origin, self.sds = level + offset, np.sqrt(squares / self.counts)
+        self.origin, self.sds = level + self.coefficients[0], np.sqrt(squares / self.counts)
         self.units = np.where(self.sds > 0, self.sds, 1.0)
         values /= self.units
 
@@ -96,11 +108,13 @@ class Incomplete:
         seen = self.patterns.seen.astype(float)
         return (seen.T * self.patterns.sizes) @ seen
 
-    def scatter(self, n: float, mean: np.ndarray, matrix: np.ndarray, columns: np.ndarray) -> Scatter:
+    def scatter(
+        self, n: float, mean: np.ndarray, matrix: np.ndarray, columns: np.ndarray, terms: int
+    ) -> Scatter:
         """Of some columns, from moments in `units`."""
         sds, names = self.sds[columns], self.names and [self.names[column] for column in columns]
         moments = Moments(np.array(float(n)), self.origin[columns], mean * sds, matrix * np.outer(sds, sds))
-        return scatter_of(moments, self.is_mean_known, names)
+        return scatter_of(moments, self.is_mean_known, names, None, terms)
 
     def without_empty_rows(self) -> "Scatter | Incomplete":
         """Their scatter, if the other rows are complete."""
@@ -109,20 +123,66 @@ class Incomplete:
     def complete_on(self, columns: np.ndarray) -> Scatter:
         """The scatter of some columns, over the rows that have them all."""
         chosen = self.patterns.take(np.flatnonzero(self.patterns.seen[:, columns].all(1)))
-        n, values, ones = chosen.sizes.sum(), chosen.rows[:, columns], chosen.rows[:, -1]
-        mean = ones @ values / max(n, 1)
-        values -= ones[:, None] * mean
-        values *= np.linalg.norm(values, axis=0) > _ROUNDING * np.sqrt(n) * (np.abs(mean) + 1)
-        return self.scatter(n, mean, values.T @ values, columns)
+        n, values, terms = chosen.sizes.sum(), chosen.rows[:, columns], chosen.rows[:, self.dim :]
+        coefficients, rank = least_squares(terms, values)
+        values -= terms @ coefficients
+        values *= np.linalg.norm(values, axis=0) > ROUNDING * np.sqrt(n) * (np.abs(coefficients).max(0) + 1)
+        return self.scatter(n, coefficients[0], values.T @ values, columns, max(1, rank))
 
     def pair_correlations(self) -> np.ndarray:
         """Each from the rows that have both columns; NaN if one of the two is constant there."""
-        seen, values = self._seen_by_row().astype(float), self.patterns.rows[:, :-1]
-        sums, squares = (values.T * self.patterns.rows[:, -1]) @ seen, values.T**2 @ seen
+        seen, values = self._seen_by_row().astype(float), self.patterns.rows[:, : self.dim]
+        sums, squares = (values.T * self.patterns.rows[:, self.dim]) @ seen, values.T**2 @ seen
         means = sums / self.overlaps.clip(1)
         spreads = squares - means * sums
-        spreads[spreads <= _ROUNDING * (squares + _ROUNDING * self.overlaps)] = np.nan
+        spreads[spreads <= ROUNDING * (squares + ROUNDING * self.overlaps)] = np.nan
         return (values.T @ values - means * sums.T) / np.sqrt(spreads * spreads.T)
+
+
+def summarise_design(design: Design, assume_centered: bool, budget: int) -> Incomplete:
+    """The covariates and the groups' indicators pass through the pile as columns that have no gaps."""
+    collections.deque(design.blocks() if design.labels else (), 0)  # to meet every group
+    design.refuse_many_terms("with missing cells")
+    d, c, groups = design.dim, len(design.covariates), design.group_count
+    pile, sketch, n, first_row = _Pile(d + c + groups, bool(assume_centered)), None, 0.0, 0
+    for block in design.blocks():
+        sketch = sketch_of(block.with_groups(), block.weights, budget, sketch) if budget else None
+        places, weights = _as_copies(block, d, d + c + groups + 1, first_row)
+        n += len(block.cells) if block.weights is None else block.weights.sum()
+        first_row += len(block.cells)
+        for some in np.array_split(
+            np.arange(len(places)), 1 + len(places) * len(pile.level) // _CELLS_IN_PILE
+        ):
+            part = Block(block.cells[places[some]], block.groups[places[some]], None)
+            pile.add(np.hstack([part.cells[:, :d], part.regressors(d, groups)]), weights[some])
+    (rows, stops, sizes, seen), level = pile.patterns(), np.nan_to_num(pile.level)
+    regressors, ones, total = rows[:, d:-1], rows[:, -1:], max(sizes.sum(), 1e-300)
+    means = ones[:, 0] @ regressors / total
+    centred = (regressors - ones * means) * (not assume_centered)
+    basis = independent_basis(centred) * np.sqrt(total)
+    patterns = Patterns(np.hstack([rows[:, :d], ones, centred @ basis]), stops, sizes, seen[:, :d])
+    data = Incomplete(
+        patterns, level[:d], int(n) if n % 1 == 0 else n, design.names, bool(assume_centered), None
+    )
+    if sketch:
+        slopes, means = basis @ data.coefficients[1:], level[d:] + means
+        centres = data.origin + slopes[c:] - means[c:] @ slopes[c:]
+        fitted = Fitted(slopes[:c], np.hstack([centres, np.tile(means[:c], (groups, 1))]))
+        data.sketch = fitted.sketch(sketch, data.origin, data.terms)
+    return data
+
+
+def _as_copies(block: Block, d: int, most: int, first_row: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that count, and their weights. Up to `most` copies of a row with gaps are kept apart."""
+    gaps = np.isnan(block.cells[:, :d]).sum(1)
+    weights = (gaps < d) * (1.0 if block.weights is None else block.weights)
+    if (is_bad := (gaps > 0) & (weights % 1 != 0)).any():
+        raise ValueError(
+            f"row {first_row + is_bad.argmax()} has a missing cell, so its weight must be a whole number of "
+            f"rows, not {weights[is_bad][0]:g}"
+        )
+    copies = np.where((gaps > 0) & (weights <= most), weights, weights > 0).astype(int)
+    return np.arange(len(gaps)).repeat(copies), (weights / copies.clip(1)).repeat(copies)
 
 
 def summarise_blocks(
@@ -188,14 +248,18 @@ class _Pile:
         self._sizes: list[np.ndarray] = []  # of the data behind each pseudo-row; only a pattern's sum matters
         self._room = _CELLS_IN_PILE
 
-    def add(self, block: np.ndarray) -> None:
+    def add(self, block: np.ndarray, weights: np.ndarray | None = None) -> None:
         for column in np.flatnonzero(np.isnan(self.level)) if len(block) else []:
             self.level[column] = block[np.isnan(block[:, column]).argmin(), column]
         rows = np.ones((len(block), len(self.level) + 1))
         with np.errstate(over="ignore"):
             np.subtract(block, self.level, out=rows[:, :-1])
         # An overflow would make NaN, and so gaps. Such a column is refused later, by its squares.
-        self._append(rows.clip(-1e200, 1e200, out=rows), np.ones(len(rows), np.int64))
+        rows.clip(-1e200, 1e200, out=rows)
+        if weights is None:
+            self._append(rows, np.ones(len(rows), np.int64))
+        else:
+            self._append(rows * np.sqrt(weights)[:, None], weights)
 
     def add_scatter(self, scatter: Scatter, seen: np.ndarray) -> None:
         if not (scatter.n and seen.any()):
@@ -223,7 +287,8 @@ class _Pile:
         sizes, lengths = np.add.reduceat(sizes[order], starts), np.diff(starts, append=len(rows))
         seen = ~np.isnan(rows[starts])
         widths = seen.sum(1)
-        kept = np.where(widths == 1, 0, np.where(sizes > rows.shape[1], np.minimum(widths, lengths), lengths))
+        is_long = np.maximum(sizes, lengths) > rows.shape[1]
+        kept = np.where(widths == 1, 0, np.where(is_long, np.minimum(widths, lengths), lengths))
         for pattern in np.flatnonzero((kept > 0) & (kept < lengths)):
             run, columns = rows[starts[pattern] :][: lengths[pattern]], seen[pattern]
             factors = scipy.linalg.lapack.dgeqrf(run[:, columns], overwrite_a=True)[0]
@@ -231,7 +296,7 @@ class _Pile:
         starts, sizes, kept = starts[kept > 0], sizes[kept > 0], kept[kept > 0]
         stops = np.cumsum(kept)
         self._rows = [rows[np.arange(kept.sum()) + np.repeat(starts + kept - stops, kept)]]
-        self._sizes = [np.zeros(kept.sum(), np.int64)]
+        self._sizes = [np.zeros(kept.sum(), sizes.dtype)]
         self._sizes[0][stops - 1] = sizes
         self._room = max(_CELLS_IN_PILE, self._rows[0].size)
         return stops

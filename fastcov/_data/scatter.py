@@ -9,8 +9,10 @@ from numpy.typing import ArrayLike
 
 from .. import _checks as checks
 from .._linalg import diagonal, standardise
-from . import column_label, is_instance, refuse_cells, table_of
+from . import MissingCellError, column_label, refuse_cells, table_of
+from .design import NOT_CENTERED, Design, checked_weights, design_of
 from .moments import Moments, about_zero, merge, moments_of
+from .regression import Regression
 from .sketch import FULL, GLANCE, Sketch, joined, sketch_of
 
 Data: TypeAlias = Any  # an (n, d) array or DataFrame, a (k, n, d) batch, or a Scatter
@@ -42,6 +44,9 @@ class Scatter:
         If `matrix` is not symmetric and positive semidefinite, or the parts of a sum differ in their columns.
     """
 
+    _regression: Regression | None = None  # with groups or covariates, what merging needs
+    _terms = 1  # of an unknown mean, that are independent
+
     def __init__(self, matrix: ArrayLike, n: ArrayLike, *, names: Sequence[str] | None = None) -> None:
         labels = checks.labels_of(matrix, "matrix")
         matrix, rows = checks.symmetric_matrices(matrix, "matrix"), checks.above(n, "n", 0, or_equal=True)
@@ -66,6 +71,8 @@ class Scatter:
         *,
         assume_centered: bool = False,
         weights: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        covariates: Data = None,
         names: Sequence[str] | None = None,
     ) -> Self:
         """The scatter of rows of data, about their mean or, if `assume_centered`, about zero.
@@ -76,9 +83,9 @@ class Scatter:
         ----------
         X : array_like, shape (n, d) or (k, n, d)
             An array, DataFrame, memory map, sparse matrix, or Dask array or frame. It is read in chunks.
-        weights : array_like, shape (n,) or (k, n), optional
-            How many times each row counts. `n` becomes their sum, so do not normalise them. A row of
-            weight 0 is ignored, and may hold NaN or infinity.
+        weights, groups, covariates
+            See `fastcov`. With groups or covariates the scatter is that of the residuals, and the parts of a
+            sum share their groups' means and the slopes.
         names : sequence of str, optional
             The names of the columns; a DataFrame's own by default.
 
@@ -87,7 +94,18 @@ class Scatter:
         ValueError, TypeError
             If a cell is missing, infinite or not a real number. Give rows with gaps to `fit` itself.
         """
-        return cls._from_table(X, assume_centered, FULL, weights, names)
+        if groups is None and covariates is None:
+            return cls._from_table(X, assume_centered, FULL, weights, names)
+        design = design_of(X, assume_centered, weights, groups, covariates)
+        names = design.names if names is None else _checked_names(names, design.dim)
+        return cls._of_regression(Regression.of(design, FULL), names)
+
+    @classmethod
+    def _of_regression(cls, regression: Regression, names: list[str] | None) -> Self:
+        moments, terms, sketch = regression.solved()
+        self = cls._of(moments, False, names, sketch, terms)
+        self._regression = regression
+        return self
 
     @classmethod
     def _from_table(
@@ -99,7 +117,7 @@ class Scatter:
             budget = 0
         names = table.names if names is None else _checked_names(names, table.shape[-1])
         if weights is not None:
-            weights = _checked_weights(weights, X, table.shape)
+            weights = checked_weights(weights, X, table.shape)
         if table.tasks is not None:
             if not np.isnan(table.shape[-2]):
                 return cls._from_tasks(table.tasks(), centered, budget, weights, names)
@@ -162,10 +180,15 @@ class Scatter:
 
     @classmethod
     def _of(
-        cls, moments: Moments, is_mean_known: bool, names: list[str] | None, sketch: Sketch | None = None
+        cls,
+        moments: Moments,
+        is_mean_known: bool,
+        names: list[str] | None,
+        sketch: Sketch | None = None,
+        terms: int = 1,
     ) -> Self:
         self = cls.__new__(cls)
-        self._sketch = sketch
+        self._sketch, self._terms = sketch, terms
         self._moments, self._is_mean_known, self._names = moments, is_mean_known, names
         squares = diagonal(moments.matrix)
         if squares.size and squares.min() >= _SMALLEST_SQUARE and squares.max() < np.inf:
@@ -224,6 +247,12 @@ class Scatter:
             )
         if self._names and other._names and self._names != other._names:
             raise ValueError(f"cannot merge scatters whose columns differ: {self._names} and {other._names}")
+        if self._regression and other._regression:
+            return self._of_regression(
+                self._regression.merged(other._regression), self._names or other._names
+            )
+        if self._regression or other._regression:
+            raise ValueError("cannot merge a scatter that has groups or covariates with one that has neither")
         with np.errstate(all="ignore"):
             merged = merge(self._moments, other._moments)
         sketch: Sketch | None
@@ -238,14 +267,22 @@ class Scatter:
         return self if isinstance(other, int) and other == 0 else NotImplemented  # `sum` starts from 0
 
     def __repr__(self) -> str:
-        about = "zero" if self._is_mean_known else "the mean"
+        about = "zero" if self._is_mean_known else "the mean" + f" in {self._terms} terms" * (self._terms > 1)
         return f"<Scatter of shape {self.matrix.shape} about {about}, n={self.n}>"
 
 
 def scatter_of(
-    moments: Moments, is_mean_known: bool, names: list[str] | None, sketch: Sketch | None = None
+    moments: Moments,
+    is_mean_known: bool,
+    names: list[str] | None,
+    sketch: Sketch | None = None,
+    terms: int = 1,
 ) -> Scatter:
-    return Scatter._of(moments, is_mean_known, names, sketch)
+    return Scatter._of(moments, is_mean_known, names, sketch, terms)
+
+
+def terms_in(scatter: Scatter) -> int:
+    return scatter._terms
 
 
 def moments_in(scatter: Scatter) -> Moments:
@@ -258,12 +295,60 @@ def sketch_in(scatter: Scatter) -> Sketch | None:
 
 def as_scatter(data: Data, assume_centered: bool, budget: int = GLANCE) -> Scatter:
     """`budget` is that of the sketch, or 0 for none."""
+    if isinstance(data, Design):
+        data = Scatter._of_regression(Regression.of(data, budget), data.names)
     if not isinstance(data, Scatter):
-        return Scatter._from_table(data, assume_centered, budget)
+        scatter = Scatter._from_table(table := table_of(data), assume_centered, budget)
+        if table.shape[-2] == table.shape[-1]:
+            refuse_covariance(np.concatenate(list(table.parts()), -2))
+        return scatter
     checks.flag(assume_centered, "assume_centered")
     if assume_centered and not data._is_mean_known:
+        if data._terms > 1:
+            raise ValueError(NOT_CENTERED)
         return Scatter._of(about_zero(data._moments), True, data._names, data._sketch)
     return data
+
+
+def with_design(
+    data: Data,
+    assume_centered: bool,
+    weights: Any,
+    groups: Any,
+    covariates: Any,
+    budget: int,
+    needs_rows: bool,
+) -> Data:
+    """The data with whatever else is known of each row. A scatter may stand for them."""
+    if weights is None and groups is None and covariates is None:
+        return data
+    if isinstance(data, Scatter):
+        raise TypeError("a Scatter has no rows; give weights, groups and covariates to Scatter.from_data")
+    if groups is None and covariates is None and not needs_rows:
+        try:  # on Dask's workers, or for a whole batch
+            return Scatter._from_table(data, assume_centered, budget, weights)
+        except MissingCellError:
+            if len(table_of(data).shape) > 2:
+                raise
+    return design_of(data, assume_centered, weights, groups, covariates)
+
+
+def refuse_covariance(square: np.ndarray) -> None:
+    """Of one or more square tables. A wide matrix may be singular, or indefinite once it is rounded."""
+    d, square = square.shape[-1], square.astype(float)
+    if d < 2 or not square.size or not (diagonal(square) > 0).all():
+        return
+    with np.errstate(all="ignore"):
+        correlations = standardise(square)[1]
+        if not (np.abs(correlations - correlations.mT) < 1e-6).all():
+            return
+    is_bounded = d > 4 and (np.abs(correlations - np.eye(d)) < 1).all()
+    if is_bounded or np.linalg.eigvalsh(correlations).min() > 1e-12:
+        raise ValueError(
+            "the data are square and symmetric, so they look like a covariance or correlation matrix and not "
+            "like rows. If it is that of n rows, pass Scatter((n - 1) * matrix, n - 1). If they really are "
+            "rows, pass Scatter.from_data(rows)"
+        )
 
 
 def _pieces(cells: np.ndarray) -> list[np.ndarray]:
@@ -277,23 +362,6 @@ def _checked_names(names: Sequence[str] | None, d: int) -> list[str] | None:
     if names is not None and (isinstance(names, str) or len(names) != d):
         raise ValueError(f"names must list one name for each of the {d} columns, not {names!r}")
     return None if names is None else [str(name) for name in names]
-
-
-def _checked_weights(weights: Any, data: Data, shape: tuple[Any, ...]) -> np.ndarray:
-    if is_instance(weights, "pandas", "Series", "DataFrame"):
-        labels = weights.axes[-1]
-        for item in data if isinstance(data, list | tuple) else [data]:
-            index = item.index if is_instance(item, "pandas", "Series", "DataFrame") else labels
-            if not labels.equals(index) and len(labels.intersection(index)):
-                raise ValueError(
-                    "weights has another index than the data; pass weights.loc[data.index] to go by label, "
-                    "or weights.to_numpy() to go by position"
-                )
-    weights = checks.above(weights, "weights", 0, or_equal=True)
-    if weights.shape not in (shape[-2:-1], shape[:-1]):
-        hint = "; use a Dask array whose chunk sizes are known" if np.isnan(shape[-2]) else ""
-        raise ValueError(f"weights must have one value for each row, {shape[:-1]}, not {weights.shape}{hint}")
-    return np.broadcast_to(weights, shape[:-1])
 
 
 def _check_semidefinite(matrix: np.ndarray, n: np.ndarray) -> None:

@@ -28,6 +28,7 @@ class Sketch(NamedTuple):
     head: np.ndarray  # the table's first rows, with none left out; NaN where the weight is 0
     length: int  # of the table
     capacity: int  # the most rows that are kept
+    measured: "Sketch | None" = None  # if the rows are residuals, what they were before
 
     def item(self, index: int) -> "Sketch":
         """Of one data set, without its rows that are empty or have no weight."""
@@ -37,7 +38,7 @@ class Sketch(NamedTuple):
         )
         if not (is_kept := (counts > 0) & ~_is_empty(rows)).all():
             rows, counts, places = rows[is_kept], counts[is_kept], places[is_kept]
-        return Sketch(rows, counts, places, head[~_is_empty(head)], self.length, self.capacity)
+        return self._replace(rows=rows, counts=counts, places=places, head=head[~_is_empty(head)])
 
     def thinned(self, size: int) -> "Sketch":
         """One data set in so many rows, of which a third are its most extreme. Others may come twice."""

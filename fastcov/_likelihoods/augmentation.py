@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.incomplete import Incomplete
+from .._data.regression import inverse_root
 from .._kernels.chains.imputation import MissingCells
 from .._kernels.chains.rare_pairs import RarePairs
 from .._runtime.memory import kernel_input
@@ -19,6 +20,7 @@ _PRODUCTS_IN_NANOSECOND = 1.5
 class Augmentation(NamedTuple):
     cells: MissingCells
     rare_pairs: RarePairs
+    counts: np.ndarray  # of each level's rows, less the terms of the mean that they fix
     slowness: float  # the sweeps that it takes to forget the imputed cells
     nanoseconds: float  # of one sweep, for a block of chains
 
@@ -26,11 +28,13 @@ class Augmentation(NamedTuple):
 def augmentation_of(data: Incomplete, levels: Levels, mean: MeanModel, units: np.ndarray) -> Augmentation:
     """In `units` and the order of the levels."""
     d, patterns, order = data.dim, levels.patterns, levels.order
-    ratios = np.append((data.units / units)[order], 1)
+    ratios = np.append((data.units / units)[order], np.ones(data.terms))
     prior_rows, loc = mean.as_rows()
-    row = np.append(((loc - data.origin) / units)[order], 1)
-    of_prior = prior_rows * np.outer(row, row) if prior_rows else np.zeros((d + 1, d + 1))
-    weights = np.full(len(levels.ends), np.inf) if data.is_mean_known else levels.counts + of_prior[d, d]
+    row = np.append(((loc - data.origin) / units)[order], np.arange(data.terms) == 0)
+    of_prior = prior_rows * np.outer(row, row) if prior_rows else np.zeros((len(row), len(row)))
+    products = levels.products * np.outer(ratios, ratios) + of_prior
+    roots = [inverse_root(each[d:, d:]) for each in products]
+    ranks = np.array([root.shape[1] for root in roots])
 
     counts = levels.to_fill.sum(1)
     chosen = np.flatnonzero(counts)
@@ -43,16 +47,19 @@ def augmentation_of(data: Incomplete, levels: Levels, mean: MeanModel, units: np
     cells = MissingCells(
         kernel_input(part.rows * ratios),
         _table(levels.of_patterns[chosen], part.stops, replaced, counts, columns),
-        kernel_input(levels.products * np.outer(ratios, ratios) + of_prior),
-        kernel_input(weights),
+        kernel_input(products),
+        kernel_input(np.array([np.pad(root, [(0, 0), (0, data.terms - root.shape[1])]) for root in roots])),
         kernel_input(dfs),
     )
     sweep = (
         300 + (levels.ends**3).sum() + (counts**3 / 6 + counts * part.lengths * (2 * d + counts + 20)).sum()
     )
+    sweep += 2 * (data.terms - 1) * (counts @ part.lengths + levels.ends.sum() * (d + 2 * data.terms))
     pairs, slowness, moves = _pairs_worth_moving(data, levels, sweep)
     rare_pairs = _rare_pairs(levels, pairs, ratios, of_prior)
-    return Augmentation(cells, rare_pairs, slowness, (sweep + moves) / _PRODUCTS_IN_NANOSECOND)
+    return Augmentation(
+        cells, rare_pairs, levels.counts - ranks, slowness, (sweep + moves) / _PRODUCTS_IN_NANOSECOND
+    )
 
 
 def _table(*columns: np.ndarray) -> np.ndarray:
@@ -71,7 +78,8 @@ def _pairs_worth_moving(data: Incomplete, levels: Levels, sweep: float) -> tuple
     pairs, slowness = pairs[ranks], np.append(slowness[ranks], 1.0).clip(1)
     widths, is_term = seen.sum(1), np.zeros(len(seen), bool)
     best, cost = (slowness[0], 0, 0.0), 2.0 * d**3
-    for count, (j, k) in enumerate(pairs[slowness[:-1] > _SLOWNESS_OF_MOVES], 1):
+    is_candidate = (slowness[:-1] > _SLOWNESS_OF_MOVES) & (data.terms == 1)  # the moves know one mean only
+    for count, (j, k) in enumerate(pairs[is_candidate], 1):
         has_both = seen[:, j] & seen[:, k]
         cost += (widths[has_both & ~is_term] ** 3).sum() + (4 * widths[has_both] ** 2 + 150).sum()
         cost += 4 * d * d + 300
@@ -88,7 +96,7 @@ def _rare_pairs(levels: Levels, pairs: np.ndarray, ratios: np.ndarray, of_prior:
     patterns, d = levels.patterns, len(levels.order)
     part = patterns.take(np.flatnonzero(patterns.seen[:, pairs].all(-1).any(-1)))
     seen = np.vstack([np.ones(d, bool), part.seen])
-    products = [of_prior]
+    products = [of_prior[: d + 1, : d + 1]]
     for rows, is_seen in zip(np.split(part.rows * ratios, part.stops), part.seen, strict=False):
         products.append((kept := rows[:, np.append(is_seen, True)]).T @ kept)
     sizes, has_both = np.array([each.size for each in products]), seen[:, pairs[:, 0]] & seen[:, pairs[:, 1]]

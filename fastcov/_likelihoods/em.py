@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.incomplete import Incomplete
+from .._data.regression import inverse_root
 from .._linalg import outer
 from .monotone import monotone_order
 
@@ -19,7 +20,7 @@ _ROUNDING = 1e-12  # of the log likelihood, which must not veto an extrapolation
 class Estimate(NamedTuple):
     """In the units of the table, and the order of its levels."""
 
-    mean: np.ndarray
+    mean: np.ndarray  # (terms, d)
     whitener: np.ndarray  # upper triangular; times its transpose it is the precision
 
     @classmethod
@@ -37,8 +38,9 @@ class Estimate(NamedTuple):
         return np.vstack([ratio.T @ ratio - np.eye(len(ratio)), (other.mean - self.mean) @ self.whitener])
 
     def changed_by(self, change: np.ndarray) -> "Estimate":
-        mean = self.mean + np.linalg.solve(self.whitener.T, change[-1])
-        return Estimate(mean, self.whitener @ _whitener(change[:-1] + np.eye(len(mean))))
+        d = len(self.whitener)
+        mean = self.mean + np.linalg.solve(self.whitener.T, change[d:].T).T
+        return Estimate(mean, self.whitener @ _whitener(change[:d] + np.eye(d)))
 
 
 class Progress(NamedTuple):
@@ -67,6 +69,7 @@ class EM:
         self._data, self._ridge = data, ridge
         self.levels = levels = monotone_order(data, levels_are_cheap=True)
         self.slowness = float(levels.slowness(data.overlaps + ridge).max())
+        self._roots = [inverse_root(each[data.dim :, data.dim :]) for each in levels.products]
         self._runs: list[list[_Run]] = [[] for _ in levels.ends]
         gaps = levels.to_fill.sum(1)
         kinds = np.where(gaps > 0, levels.of_patterns * data.dim + gaps, 0)
@@ -81,12 +84,14 @@ class EM:
     def start(self, signs: np.ndarray | float = 1.0, strength: float = 0.01) -> Estimate:
         """Not the identity, which symmetric data can make a saddle point that EM never leaves."""
         d = self._data.dim
-        return Estimate.of(np.zeros(d), (1 - strength) * np.eye(d) + strength * outer(signs * np.ones(d)))
+        return Estimate.of(
+            np.zeros((self._data.terms, d)), (1 - strength) * np.eye(d) + strength * outer(signs * np.ones(d))
+        )
 
     def in_order(self, estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and the covariance, in the order of the table."""
+        """The mean at the average design, and the covariance, in the order of the table."""
         places = self.levels.order.argsort()
-        return estimate.mean[places], estimate.covariance[np.ix_(places, places)]
+        return estimate.mean[0, places], estimate.covariance[np.ix_(places, places)]
 
     def climb(self, estimate: Estimate) -> Iterator[Progress]:
         """Steps without end, each extrapolated from those before it (Anderson 1965)."""
@@ -121,22 +126,24 @@ class EM:
     def _step(self, estimate: Estimate) -> tuple[Estimate, float]:
         """The next estimate, and the penalised log likelihood of this one."""
         levels, d, (mean, whitener) = self.levels, self._data.dim, estimate
-        added, height = np.zeros((d + 1, d + 1)), 0.0
-        new_whitener, intercepts = np.zeros((d, d)), np.zeros(d)
+        added, height = np.zeros(levels.products.shape[1:]), 0.0
+        new_whitener, intercepts = np.zeros((d, d)), np.zeros(mean.shape)
         for level in reversed(range(len(levels.ends))):
             start, end, n = levels.starts[level], levels.ends[level], levels.counts[level]
             precision = whitener[:, :end] @ whitener[:, :end].T
             for run in self._runs[level]:
                 height += _add_expectations(run, mean, precision, added)
             products = levels.products[level] + added
-            centre = np.zeros(end) if self._data.is_mean_known else products[d, :end] / n
-            scatter = products[:end, :end] - n * outer(centre) + self._ridge * np.eye(end)
+            explained = (root := self._roots[level]).T @ products[d:, :end]
+            scatter = products[:end, :end] - explained.T @ explained + self._ridge * np.eye(end)
+            centre = root @ explained
             own = whitener[:end, start:end]
-            misfit = (own * (scatter @ own)).sum() + n * (((centre - mean[:end]) @ own) ** 2).sum()
+            shifts = (centre - mean[:, :end]) @ own
+            misfit = (own * (scatter @ own)).sum() + (shifts * (products[d:, d:] @ shifts)).sum()
             height += (n + self._ridge) * np.log(whitener.diagonal()[start:end]).sum() - misfit / 2
             new_whitener[:end, start:end] = _whitener(scatter / (n + self._ridge))[:, start:]
-            intercepts[start:end] = centre @ new_whitener[:end, start:end]
-        return Estimate(np.linalg.solve(new_whitener.T, intercepts), new_whitener), height
+            intercepts[:, start:end] = centre @ new_whitener[:end, start:end]
+        return Estimate(np.linalg.solve(new_whitener.T, intercepts.T).T, new_whitener), height
 
 
 def _whitener(covariance: np.ndarray) -> np.ndarray:
@@ -151,10 +158,11 @@ def _add_expectations(run: _Run, mean: np.ndarray, precision: np.ndarray, produc
     block = run.columns[:, :, None], run.columns[:, None, :]
     spreads, filled = np.linalg.inv(precision[block]), np.zeros_like(run.rows)
     gaps = np.arange(len(filled))[:, None], run.columns[run.pattern]
-    deviations = run.rows[:, -1:] * mean - run.rows[:, :-1]
+    d = len(precision)
+    deviations = run.rows[:, d:] @ mean - run.rows[:, :d]
     # With nearly collinear columns, a second pass removes the rounding error of the first.
     for _ in range(2 if precision.max() > _ILL_CONDITIONED else 1):
-        pulls = ((deviations - filled[:, :-1]) @ precision)[gaps]
+        pulls = ((deviations - filled[:, :d]) @ precision)[gaps]
         filled[gaps] += np.einsum("rab,rb->ra", spreads[run.pattern], pulls)
     cross = filled.T @ (run.rows + filled / 2)
     products += cross + cross.T

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._data import MissingCellError, table_of
-from .._data.incomplete import Incomplete, summarise_blocks
-from .._data.scatter import Data, Scatter, as_scatter, moments_in, sketch_in
+from .._data import MissingCellError, Table, table_of
+from .._data.design import Design
+from .._data.incomplete import Incomplete, summarise_blocks, summarise_design
+from .._data.scatter import Data, Scatter, as_scatter, moments_in, sketch_in, terms_in
 from .._data.sketch import GLANCE, Sketch
 from .._linalg import broadcast, diagonal
 from .em import EM
@@ -34,6 +35,7 @@ class Observed(NamedTuple):
     sketch: Sketch | None = None
     is_mean_known: bool = False
     ordered: bool | None = None  # as the user said
+    terms: int = 1  # of the mean; with groups or covariates, `location` is at their average
 
     @property
     def known_mean(self) -> float | None:
@@ -47,7 +49,7 @@ class Likelihood(NamedTuple):
     """
 
     scatter: np.ndarray
-    n: np.ndarray  # the rows, less one if the mean has a flat prior
+    n: np.ndarray  # the rows, less the mean's terms that have a flat prior
     log_factor: np.ndarray
     observed: Observed
     mean: MeanModel
@@ -88,12 +90,14 @@ def summarise(data: Data, assume_centered: bool, budget: int = GLANCE) -> Statis
     """`budget` is that of the sketch, or 0 for none."""
     if isinstance(data, Incomplete):
         return data
-    data = data if isinstance(data, Scatter) else table_of(data)
+    data = data if isinstance(data, Scatter | Design) else table_of(data)
     try:
         return as_scatter(data, assume_centered, budget)
     except MissingCellError:
-        if len(data.shape) > 2:
+        if isinstance(data, Table) and len(data.shape) > 2:
             raise
+    if isinstance(data, Design):
+        return summarise_design(data, assume_centered, budget)
     return summarise_blocks(data.blocks(), data.names, assume_centered, budget)
 
 
@@ -102,20 +106,29 @@ def likelihood_of(
 ) -> Likelihood:
     """By default an unknown mean has a flat prior. The data are broadcast to `batch`."""
     if isinstance(summary, Scatter):
-        return _of_scatter(summary, mean, batch)
+        return _refuse_used_up(_of_scatter(summary, mean, batch))
     rest = summary.without_empty_rows()
     likelihood = _of_scatter(rest if isinstance(rest, Scatter) else _typical_scatter(rest), mean, batch)
     if likelihood.n.ndim:
         raise ValueError("data with missing cells take one prior, not a batch")
     table = None if isinstance(rest, Scatter) else rest
-    observed = likelihood.observed._replace(
+    observed = _refuse_used_up(likelihood).observed._replace(
         n=summary.n,
         incomplete=table,
         n_missing=summary.n_missing,
-        notes=_notes(summary),
+        notes=likelihood.observed.notes + _notes(summary),
         sketch=summary.sketch,
     )
     return likelihood._replace(observed=observed, incomplete=table)
+
+
+def _refuse_used_up(likelihood: Likelihood) -> Likelihood:
+    if (terms := likelihood.observed.terms) > 1 and (likelihood.n < 1e-9).any():
+        raise ValueError(
+            f"the groups and covariates use up {terms:,} rows, and the data have {likelihood.observed.n:g}, "
+            "so none are left. A number that differs in every row is a covariate, not a group"
+        )
+    return likelihood
 
 
 def _notes(data: Incomplete) -> tuple[str, ...]:
@@ -136,7 +149,7 @@ def _typical_scatter(data: Incomplete) -> Scatter:
         if progress.distance < 0.3 / np.sqrt(n):
             break
     mean, covariance = em.in_order(progress.estimate)
-    return data.scatter(n, mean, n * covariance, np.arange(data.dim))
+    return data.scatter(n, mean, n * covariance, np.arange(data.dim), data.terms)
 
 
 def _of_scatter(
@@ -149,17 +162,10 @@ def _of_scatter(
         raise ValueError("the batch holds no data sets")
     model = model or (KnownMean() if mean is None else FlatMean())
     scatter, n, log_factor, location, precision = model.integrate(scatter, rows, mean)
-    observed = Observed(
-        summary.names,
-        summary.n,
-        location,
-        precision,
-        scatter,
-        n,
-        None,
-        0,
-        (),
-        sketch_in(summary),
-        mean is None,
-    )
+    notes: tuple[str, ...] = ()
+    if (terms := terms_in(summary)) > 1:
+        n = np.asarray(np.maximum(n - (terms - 1), 0))
+        notes = (f"This is the covariance about a mean with {terms:,} terms, for the groups and covariates.",)
+    known = None, 0, notes, sketch_in(summary), mean is None, None, terms
+    observed = Observed(summary.names, summary.n, location, precision, scatter, n, *known)
     return Likelihood(scatter, n, log_factor, observed, model)

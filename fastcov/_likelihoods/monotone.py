@@ -23,7 +23,7 @@ class Levels(NamedTuple):
     order: np.ndarray
     ends: np.ndarray
     counts: np.ndarray  # of each level's rows
-    products: np.ndarray  # (level, d + 1, d + 1) of [y, 1] over those rows, with 0 in each gap
+    products: np.ndarray  # (level, d + terms, d + terms) of [y, z] over those rows, with 0 in each gap
     patterns: Patterns  # sorted by falling level, and then by the number of cells to fill
     of_patterns: np.ndarray  # the last level of each
     to_fill: np.ndarray  # (pattern, d)
@@ -61,7 +61,9 @@ def monotone_order(data: Incomplete, *, levels_are_cheap: bool) -> Levels:
     to_fill = ~seen & (np.arange(d) < ends[levels, None])
     ranks = np.lexsort([to_fill.sum(1), -levels])
     patterns, levels = patterns.take(ranks), levels[ranks]
-    patterns = patterns._replace(rows=patterns.rows.take(np.append(order, d), 1), seen=seen[ranks])
+    patterns = patterns._replace(
+        rows=patterns.rows.take(np.append(order, d + np.arange(data.terms)), 1), seen=seen[ranks]
+    )
     stops = np.append(0, patterns.stops)[np.bincount(levels, minlength=len(ends))[::-1].cumsum()]
     products = np.cumsum([rows.T @ rows for rows in np.split(patterns.rows, stops[:-1])], 0)[::-1]
     return Levels(order, ends, reaches[starts], products, patterns, levels, to_fill[ranks])

@@ -66,6 +66,8 @@ def order_of(sketch: Sketch, ordered: bool | None) -> Order:
     """Of one data set. A long table is judged on its first rows, and on rows spread evenly over all of it."""
     if ordered is False or len(sketch.rows) < FEWEST_ROWS:
         return Order("none")
+    if sketch.measured and not ordered and (raw := _Keys.of(sketch.measured.rows)).measures.any():
+        return Order("sorted", key=int(raw.measures.argmax()))
     runs = [(sketch.head, 0.0)]
     if sketch.length > sketch.capacity:
         grid = np.linspace(0, sketch.places[-1], min(_COARSE_ROWS, len(sketch.rows) // 2))

@@ -6,13 +6,15 @@ in toward their centre by typical weights, so that no outlier has a say in them.
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import scipy
 
 from .. import _checks as checks
 from .._data import Table, column_label, refuse_cells, table_of
+from .._data.design import Block, Design
+from .._data.regression import independent_basis, least_squares
 from .._data.scatter import Data, Scatter
 from .._kernels.chains.student.tails import LEAST_DF_OF_COVARIANCE
 from .gaussian import Statistics, summarise
@@ -25,11 +27,15 @@ _ROUNDS = 8
 _MOST_DISTANCES = 512  # that a rough df is fitted to
 _EXCESSES = np.geomspace(0.05, 200, 32)
 
+_Rows = TypeVar("_Rows", np.ndarray, Block)
+
 
 class StudentData(NamedTuple):
     """Arrays lead with the axes of the batch."""
 
-    rows: np.ndarray  # (n, d), with NaN in each gap
+    rows: np.ndarray  # (n, d), with NaN in each gap, and less a rough fit of the groups and covariates
+    terms: np.ndarray  # (n, terms - 1) of the mean, which are orthogonal to the first and to each other
+    length: int  # of the table; the copies of rows that have weights follow
     is_mean_known: bool
     typical: Statistics
     typical_dfs: np.ndarray
@@ -48,6 +54,8 @@ def covariance_over_scale(df: np.ndarray | float) -> np.ndarray:
 
 def student_data(data: Data, assume_centered: bool) -> StudentData:
     checks.flag(assume_centered, "assume_centered")
+    if isinstance(data, Design):
+        return _of_design(data, bool(assume_centered))
     rows, names = _read(data)
     batch, is_mean_known = rows.shape[:-2], bool(assume_centered)
     drawn_in, dfs, least_dfs, ties = np.empty(rows.shape), np.empty(batch), np.empty(batch), []
@@ -58,7 +66,67 @@ def student_data(data: Data, assume_centered: bool) -> StudentData:
         centre, weights, dfs[item] = _rough_fit(scores, is_mean_known, least)
         drawn_in[item] = origin + units * (centre + np.sqrt(weights)[:, None] * (scores - centre))
     typical = summarise(Table(names, rows.shape, lambda: iter([drawn_in])), assume_centered)
-    return StudentData(rows, is_mean_known, typical, dfs, least_dfs, ties)
+    n = rows.shape[-2]
+    return StudentData(rows, np.zeros((n, 0)), n, is_mean_known, typical, dfs, least_dfs, ties)
+
+
+def _of_design(design: Design, is_mean_known: bool) -> StudentData:
+    """Taking any fit of the terms from the rows leaves the posterior as it is, and a robust one helps it."""
+    d, (block, length) = design.dim, _read_design(design)
+    rows, names = _read(table_of(block.cells[:, :d])._replace(names=design.names))
+    has_value = ~np.isnan(rows).all(1)
+    regressors = block.regressors(d, design.group_count)
+    regressors = (regressors - regressors[has_value.argmax()]) * has_value[:, None]
+    regressors -= has_value[:, None] * regressors[has_value].mean(0)
+    terms = regressors @ independent_basis(regressors) * np.sqrt(has_value.sum())
+    origin, units, scores = _standardised(rows, is_mean_known, names, ())
+    ties = ties_in(scores, is_mean_known)
+    # The mean can pass through one row for each term.
+    least = max(least_df(ties), 2 * d * terms.shape[1] / max(1, has_value.sum() - terms.shape[1] - 1))
+    if terms.size:
+        rows = origin + units * _without_terms(scores, terms)
+        origin, units, scores = _standardised(rows, is_mean_known, names, ())
+    centre, weights, df = _rough_fit(scores, is_mean_known, least)
+    drawn_in = origin + units * (centre + np.sqrt(weights)[:, None] * (scores - centre))
+    assert block.weights is not None
+    whole = [Block(np.hstack([drawn_in, terms]), np.zeros(len(rows), np.intp), np.sign(block.weights))]
+    typical = summarise(Design(names, d, [""] * terms.shape[1], {}, whole.__iter__), is_mean_known)
+    return StudentData(rows, terms, length, is_mean_known, typical, np.array(df), np.array(least), [ties])
+
+
+def _read_design(design: Design) -> tuple[Block, int]:
+    """With a row's further copies at the end, and NaN in one of weight 0. Also the table's own length."""
+    blocks, size = [], 0.0
+    for cells, groups, weights in design.blocks():
+        blocks.append((cells, groups, weights := np.ones(len(cells)) if weights is None else weights))
+        size += weights.clip(1).sum()
+        _refuse_size(size * (cells.shape[1] + design.group_count - 1))
+    design.refuse_many_terms('under likelihood="student"')
+    if not size:
+        raise ValueError('too few rows: likelihood="student" needs 2 with a value, but the data have 0')
+    cells, groups, weights = map(np.concatenate, zip(*blocks, strict=True))
+    if (is_bad := weights % 1 != 0).any():
+        raise ValueError(
+            f'under likelihood="student" a weight must be a whole number of rows, but row {is_bad.argmax()} '
+            f"has {weights[is_bad][0]:g}"
+        )
+    cells[weights == 0, : design.dim] = np.nan
+    places = np.append(every := np.arange(len(cells)), every.repeat((weights - 1).clip(0).astype(int)))
+    return Block(cells[places], groups[places], weights[places]), len(cells)
+
+
+def _without_terms(scores: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """Less each column's regression on them, by Huber's weights."""
+    residuals, with_ones = scores.copy(), np.column_stack([np.ones(len(terms)), terms])
+    for column in residuals.T:
+        is_seen = ~np.isnan(column)
+        values, seen, weights = column[is_seen], with_ones[is_seen], np.ones(is_seen.sum())
+        for _ in range(_ROUNDS if values.size else 0):
+            coefficients, _ = least_squares(seen * weights[:, None], values * weights)
+            misfits = np.abs(values - seen @ coefficients)
+            weights = np.maximum(1, misfits / (2 * np.quantile(misfits, 0.75) + 1e-12)) ** -0.5
+        column -= terms @ coefficients[1:] if values.size else 0
+    return residuals
 
 
 def _read(data: Data) -> tuple[np.ndarray, list[str] | None]:
@@ -75,10 +143,10 @@ def _read(data: Data) -> tuple[np.ndarray, list[str] | None]:
     return rows, table.names
 
 
-def within_limit(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+def within_limit(blocks: Iterable[_Rows]) -> Iterator[_Rows]:
     cells = 0
     for block in blocks:
-        _refuse_size(cells := cells + block.size)
+        _refuse_size(cells := cells + (block.cells if isinstance(block, Block) else block).size)
         yield block
 
 

@@ -3,9 +3,10 @@
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .. import _checks as checks
-from .._data.scatter import Data
+from .._data.scatter import Data, with_design
 from .._data.sketch import FULL, GLANCE
 from .._likelihoods.gaussian import Likelihood, summarise
 from .._linalg import broadcast
@@ -45,6 +46,9 @@ def fit(
     *,
     likelihood: LikelihoodName | None = None,
     ordered: bool | None = None,
+    weights: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    covariates: Data = None,
     assume_centered: bool = False,
     rng: Seed = None,
     workers: int | None = None,
@@ -65,7 +69,7 @@ def fit(
     ordered : bool, optional
         Whether the rows follow each other in time, which only "robust" allows for. By default that is judged
         from the data, and the summary says so.
-    assume_centered, rng, workers, progress
+    weights, groups, covariates, assume_centered, rng, workers, progress
         See `fastcov`.
 
     Returns
@@ -96,10 +100,12 @@ def fit(
             raise ValueError(
                 f'ordered=True needs likelihood="robust", as "{likelihood}" takes the rows to be independent'
             )
+    is_robust = likelihood == "robust"
+    budget = FULL if is_robust else GLANCE
+    data = with_design(data, assume_centered, weights, groups, covariates, budget, likelihood == "student")
     if likelihood == "student":
         return student_posterior(data, model, assume_centered, rng, progress)
-    is_robust = likelihood == "robust"
-    seen = model.likelihood(summarise(data, assume_centered, FULL if is_robust else GLANCE))
+    seen = model.likelihood(summarise(data, assume_centered, budget))
     observed = seen.observed._replace(ordered=ordered)
     if is_robust and observed.sketch is None:
         if ordered:

@@ -29,7 +29,7 @@ def robust_posterior(
     assert observed.sketch is not None
     d, _ = sample.units.shape[-1], sample.convergence  # judged now, and kept
     draws, locations = sample.chains.reshape(-1, sample.count, d, d), observed.location.reshape(-1, d)
-    if sample.means is not None:
+    if sample.means is not None and observed.terms == 1:
         locations = sample.means[..., 0, :].mean((0, 1))[None]
     bagged, orders = [], []
     for item, (matrices, location) in enumerate(zip(draws, locations, strict=True)):

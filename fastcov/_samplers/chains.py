@@ -70,10 +70,8 @@ class ChainRun:
         centre, shares, self._augmentation = np.zeros(d), np.ones(1), None
         if table and levels:  # each level starts from its share of the typical scatter
             self._augmentation = augmentation_of(table, levels, likelihood.mean, step.units)
-            counts, bounds = (
-                counts - levels.of_columns(levels.counts[0] - levels.counts),
-                np.append(0, levels.ends),
-            )
+            own = self._augmentation.counts
+            counts, bounds = counts - levels.of_columns(own[0] - own), np.append(0, levels.ends)
             centre = (likelihood.observed.location - table.origin)[order] / units
             shares = levels.counts / levels.counts[0]
         scatters = np.empty((sets, chains // LANES, len(shares), d, d, LANES))
@@ -83,6 +81,8 @@ class ChainRun:
         def by_data_set(array: np.ndarray) -> np.ndarray:
             return np.array(array, float, order="C").reshape(sets, np.size(array) // sets)
 
+        latent = self._latent(levels)
+        centre = np.pad(centre, (0, d * (likelihood.observed.terms - 1) if latent else 0))
         called = prior if isinstance(prior, DensityPrior) and step.kernel is black_box else None
         self._callback = Callback(called, blocks, d)
         self.problem = Problem(
@@ -91,7 +91,7 @@ class ChainRun:
             bounds,
             self._callback.address,
             step.parameters._make(map(by_data_set, step.parameters)),
-            self._latent(levels),
+            latent,
         )
         self.states = States(
             step.starts.reshape(-1, LANES, size).mT.copy(),

@@ -29,17 +29,15 @@ _ROWS_FOR_SHORT_RUN = 1000  # with more, the posterior is nearly normal and the 
 class StudentSample(ChainSample):
     """With `dfs` (*batch, chain, draw), and each row's mean weight."""
 
-    def __init__(
-        self, *arguments: Any, dfs: np.ndarray, row_weights: np.ndarray, is_mean_known: bool
-    ) -> None:
-        self.dfs, self.row_weights, self._is_mean_known = dfs, row_weights, is_mean_known
+    def __init__(self, *arguments: Any, dfs: np.ndarray, row_weights: np.ndarray, watches_mean: bool) -> None:
+        self.dfs, self.row_weights, self._watches_mean = dfs, row_weights, watches_mean
         super().__init__(*arguments)
 
     @functools.cached_property
     def latent_convergence(self) -> Convergence:
-        """Of the df, and then of the mean unless that is known."""
+        """Of the df, and then of the mean if that is one unknown vector."""
         assert self.means is not None
-        series = [self.dfs[..., None]] + [self.means[..., 1, :]] * (not self._is_mean_known)
+        series = [self.dfs[..., None]] + [self.means[..., 1, :]] * self._watches_mean
         return convergence(np.moveaxis(np.concatenate(series, -1), -1, -3))
 
     def _monitored(self, pivots: np.ndarray | None) -> Convergence:
@@ -88,18 +86,18 @@ class StudentRun(ChainRun):
         loc = np.broadcast_to((loc - self._origin) / units * (weight > 0), (*batch, d))
         least_dfs, dfs = (np.broadcast_to(each, batch).ravel() for each in (data.least_dfs, data.typical_dfs))
         totals = np.array([self._places.size]) if levels is None else levels.counts
+        roots = np.multiply.outer(totals**-0.5, np.eye(likelihood.observed.terms)) * (not data.is_mean_known)
+        terms = np.broadcast_to(data.terms[self._places], (*scores.shape[:-1], data.terms.shape[1]))
+        scores = np.concatenate([scores, terms], -1)
         self._rows = StudentRows(
-            kernel_input(scores.reshape(likelihood.n.size, -1, d)),
+            kernel_input(scores.reshape(likelihood.n.size, *scores.shape[-2:])),
             runs,
             gaps,
             kernel_input(np.insert(loc[..., order], d, weight, -1).reshape(-1, d + 1)),
             data.is_mean_known,
             np.array(np.broadcast_to(data.df_priors(), (*batch, 3)), order="C").reshape(-1, 3),
             _first_tuning(np.repeat(dfs - least_dfs, blocks), self._places.size, d, self._rng),
-            np.tile(
-                np.repeat(totals + (np.inf if data.is_mean_known else float(weight)), LANES),
-                (dfs.size * blocks, 1),
-            ),
+            np.tile(np.repeat(roots, LANES), (dfs.size * blocks, 1)),
             np.zeros((dfs.size * blocks, self._places.size)),
         )
         if not self.has_rare_pairs:
@@ -120,6 +118,8 @@ class StudentRun(ChainRun):
         d, runs, plan = self.likelihood.dim, self._rows.runs, self._augmentation
         rows, gaps = runs[:, STOP] - runs[:, START], d - runs[:, SEEN]
         cost = 3000 + 300 * len(runs) + rows @ (30 + d * (3 + 0.3 * d) + gaps * (d + gaps * gaps / 4))
+        terms = self._data.terms.shape[1]
+        cost += rows.sum() * terms * (d + terms / 4) + terms**3 / 3
         return cost + (plan.nanoseconds if plan and self.has_rare_pairs else 0), _SLOWNESS * (
             plan.slowness if plan else 1
         )
@@ -137,8 +137,8 @@ class StudentRun(ChainRun):
             pivots,
             self._means(records),
             dfs=records[..., -1].copy(),
-            row_weights=weights,
-            is_mean_known=data.is_mean_known,
+            row_weights=weights[..., : data.length],
+            watches_mean=not data.is_mean_known and not data.terms.size,
         )
 
     def _tails(self) -> Tails:

@@ -105,7 +105,7 @@ def posterior(read: Data, arguments: argparse.Namespace, rng: np.random.Generato
         )
     if method == "empirical-bayes":
         return fc.empirical_bayes(data, **_given(target=arguments.target, df=arguments.prior_df), **common)
-    prior = _prior(data, arguments) if method != "auto" or _names_a_prior(arguments) else None
+    prior: Any = _prior(data, arguments) if method != "auto" or _names_a_prior(arguments) else None
     if method == "conjugate":
         return fc.conjugate(data, prior, **common)
     if method == "auto":

@@ -13,6 +13,8 @@ _IN_COMMAND_TERMS = {
     r'likelihood="(\w+)"': r"--likelihood \1",
     r"fit\(data(, prior)?\)": "--method auto",
     r"mle\(data\)": "--method mle",
+    "groups=": "--groups",
+    r"Scatter\(\(n - 1\).*": "--covariance-of with that n",
     "ordered=True": "--ordered",
     "ordered=False": "--no-ordered",
     r"\(counted from 0\)": "(counted from 0, among the rows used)",

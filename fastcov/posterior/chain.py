@@ -17,7 +17,7 @@ class ChainPosterior(SampledPosterior):
 
     def __init__(self, observed: Observed, prior_name: str, sample: ChainSample) -> None:
         self._shifts = None
-        if sample.means is not None:
+        if sample.means is not None and observed.terms == 1:  # else a group may leave them unfixed
             centres, means = np.moveaxis(sample.means, (-2, -4, -3), (0, 1, 2))
             # The shifts carry the mean's spread.
             observed = observed._replace(location=centres.mean((0, 1)), mean_precision=np.array(np.inf))

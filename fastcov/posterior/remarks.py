@@ -55,7 +55,7 @@ def outlier_remarks(sketch: Sketch, observed: Observed) -> list[str]:
     rows = dominant_rows(Standardised.of(sketch.rows, sketch.counts, observed.known_mean))
     named = []
     for row, column, share in rows:
-        value = "" if column is None else f", with {sketch.rows[row, column]:g},"
+        value = "" if column is None else f", with {(sketch.measured or sketch).rows[row, column]:g},"
         what = (
             "a combination of columns" if column is None else f"column {column_label(observed.names, column)}"
         )
@@ -96,5 +96,5 @@ def order_remarks(order: Order, observed: Observed) -> list[str]:
     how = "or grouped" if order.key is None else f"by column {column_label(observed.names, order.key)}"
     return [
         f"The rows look sorted {how}, and are taken to be independent. If their order is time, pass "
-        "ordered=True; a level that trends has no stable covariance."
+        "ordered=True; a level that trends has no stable covariance. If they fall into groups, pass groups=."
     ]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import sys
 import tracemalloc
@@ -257,3 +258,50 @@ def test_compiling_ahead_runs_kernels_both_serially_and_on_threads(run, monkeypa
     assert (status, err.count("ready")) == (0, len(chosen))
     kinds = ["serial", "parallel"] if thread_count(None) > 1 else ["serial"]
     assert {(name, kind) for name in ("_fill_blocks", "_weigh_blocks") for kind in kinds} <= used
+
+
+def penguin_like(n):
+    """Larger kinds have smaller b, but within a kind a and b rise together."""
+    rng = np.random.default_rng(0)
+    kinds, age, copies = rng.integers(3, size=n), rng.normal(size=n).round(2), rng.integers(4, size=n)
+    rows = (
+        rng.multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]], n) + np.outer(kinds, [4, -3]) + age[:, None] / 4
+    )
+    return rows.round(3), kinds, age, copies
+
+
+@pytest.mark.parametrize(("n", "has_gaps"), [(90, False), (90, True), (6000, False), (6000, True)])
+def test_groups_covariates_and_weights(run, n, has_gaps):
+    rows, kinds, age, copies = penguin_like(n)
+    rows[-5:, 0] = np.nan if has_gaps else rows[-5:, 0]
+    labels = np.array(["Adelie", '"Chin, strap"', " NA"])[kinds]
+    lines = (
+        ",".join(map(str, cells)) for cells in zip(labels, rows[:, 0], age, rows[:, 1], copies, strict=True)
+    )
+    content = "kind,a,age,b,copies\n" + "\n".join(lines)
+    result = run(f"{JEFFREYS} --json --seed 1 --groups kind --covariates age --weights copies", content)
+    expected = fc.fit(rows, fc.Jeffreys(), groups=kinds, covariates=age, weights=copies, rng=1)
+    assert (parsed(result)["names"], parsed(result)["n"]) == (["a", "b"], copies.sum())
+    np.testing.assert_allclose(parsed(result)["covariance"]["mean"], expected.mean(), rtol=1e-5)
+    assert result[2] == "fastcov: took 'NA' in column 'kind' as a group of its own\n"
+    assert re.search(r"at -0\.\d+ pooled and \+0\.\d+ within.*--groups kind", run(JEFFREYS, content)[2])
+    assert (
+        f"line {n + 2} has no usable value in column 'kind'"
+        in run(f"{JEFFREYS} --groups kind", content + "\n,1,2,3,1")[2]
+    )
+
+
+def test_labels_that_split_nothing_get_no_advice(run):
+    content = "kind,a,b,c\n" + "".join(f"k{row % 3},{a},{b},{c}\n" for row, (a, b, c) in enumerate(VALUES))
+    assert "--groups" not in run(JEFFREYS, content)[2]
+
+
+def test_a_covariance_matrix_is_not_taken_for_rows(run):
+    matrix = np.cov(VALUES.T)
+    content = ",a,b,c\n" + "".join(
+        f"{name},{a},{b},{c}\n" for name, (a, b, c) in zip("abc", matrix, strict=True)
+    )
+    status, _, message = run(JEFFREYS, content)
+    assert (status, "--covariance-of" in message) == (1, True)
+    report = parsed(run(f"{JEFFREYS} --json --covariance-of 30", content))
+    np.testing.assert_allclose(report["covariance"]["mean"], fc.conjugate(VALUES, fc.Jeffreys()).mean())

@@ -1,6 +1,7 @@
 """Reading the numeric columns of a file. Nothing is dropped or guessed at in silence."""
 
 import contextlib
+import functools
 import shutil
 import sys
 import tempfile
@@ -11,11 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..cells import unrounded
+from ..design import Design
 from .binary import npy_source, parquet_source, sheet_as_text
 from .columns import choose_columns
+from .known import design_in
 from .screening import screened
 from .source import Options, Say
 from .spelling import Spelling
+from .splits import remark_on_splits
 from .text import text_source
 
 
@@ -23,6 +27,7 @@ class FileTable(NamedTuple):
     names: list[str]
     set_aside: dict[str, str]  # the other columns, each with the reason
     blocks: Iterator[np.ndarray]  # some faults show only after the last
+    design: Design | None  # the same rows, if the options name their groups, covariates or weights
 
 
 @contextlib.contextmanager
@@ -50,6 +55,17 @@ def open_table(file: str, options: Options, say: Say) -> Iterator[FileTable]:
             source = npy_source(path, spelling)
         else:
             source = text_source(path, options, spelling, say)
-        places, set_aside = choose_columns(source, options.columns, spelling, say)
-        names = [source.names[place] for place in places]
-        yield FileTable(names, set_aside, unrounded(screened(source, places, options, spelling, say), names))
+        known = [*options.covariates, *filter(None, [options.weights, options.groups])]
+        places, set_aside = choose_columns(source, options.columns, known, spelling, say)
+        names = [source.names[place] for place in places[: len(places) - len(known)]]
+        if options.groups is None:
+            remark_on_splits(source, places[: len(names)], spelling, say)
+        labelled = places.pop() if options.groups else None
+        read = functools.partial(screened, source, places, labelled, options, spelling, functools.cache(say))
+        blocks = unrounded((block.values[:, : len(names)] for block in read()), names)
+        design = (
+            design_in(read, names, options, source.row_word, spelling, functools.cache(say))
+            if known
+            else None
+        )
+        yield FileTable(names, set_aside, blocks, design)

@@ -124,10 +124,12 @@ def _columnar_source(
         raise ValueError("the table is empty")
     sample = dict(zip(undecided, map(texts, first), strict=True))
 
-    def blocks(places: list[int], say: Say) -> Iterator[Block]:
-        top = 1
-        for columns in batches(places, max(10 * FEWEST_ROWS, _CELLS_IN_BLOCK // len(places))):
+    def blocks(places: list[int], labelled: int | None, say: Say) -> Iterator[Block]:
+        top, wanted = 1, places if labelled is None else [*places, labelled]
+        for columns in batches(wanted, max(10 * FEWEST_ROWS, _CELLS_IN_BLOCK // len(places))):
+            labels = () if labelled is None else texts(columns.pop())
             numbers = [x if x.dtype.kind in REAL_KINDS else spelling.values(texts(x)) for x in columns]
-            yield Block(np.arange(top, top := top + len(columns[0])), np.array(numbers, float).T, columns)
+            lines = np.arange(top, top := top + len(columns[0]))
+            yield Block(lines, np.array(numbers, float).T, columns, labels)
 
     return Source(names, [sample.get(place, []) for place in range(len(names))], declared, blocks, "row")

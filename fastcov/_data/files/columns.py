@@ -20,13 +20,18 @@ _WITH_UNIT = re.compile(r"[-+]?([$€£¥] ?[-\d.,]+|[\d.,]*\d\s?[^\d\s.,:/-][^\
 
 
 def choose_columns(
-    source: Source, wanted: Sequence[str] | None, spelling: Spelling, say: Say
+    source: Source, wanted: Sequence[str] | None, known: list[str], spelling: Spelling, say: Say
 ) -> tuple[list[int], dict[str, str]]:
-    """The places of the wanted columns, or else of all measurements, and why each other one is set aside."""
+    """The places of the wanted columns, or else of all measurements, and why each other one is set aside.
+
+    The places of the `known` columns, which are no measurements, come last.
+    """
     names, counts, set_aside = source.names, Counter(source.names), {}
     if not wanted:
         wanted, sample = [], _with_late_cells(source, spelling)
         for place, (name, cells) in enumerate(zip(names, sample, strict=True)):
+            if name in known:
+                continue
             if (reason := source.declared.get(place, _reason_to_set_aside(name, cells, spelling))) is None:
                 wanted.append(name)
             elif reason and (any(cells) or name != f"x{place}"):
@@ -35,13 +40,14 @@ def choose_columns(
                 say(f"set aside column {name!r}: {set_aside[name]}")
         if not wanted:
             raise ValueError("no column of measurements was found; see --columns and --delimiter")
+    wanted = [*wanted, *known]
     for name, times in Counter(wanted).items():
         if not counts[name]:
             raise ValueError(f"no column is named {name!r}; the names are {names}")
         if counts[name] > 1:
             raise ValueError(f"{counts[name]} columns are named {name!r}; give each its own name")
         if times > 1:
-            raise ValueError(f"--columns lists {name!r} twice")
+            raise ValueError(f"{'the options name' if name in known else '--columns lists'} {name!r} twice")
     return [names.index(name) for name in wanted], set_aside
 
 
@@ -50,7 +56,7 @@ def _with_late_cells(source: Source, spelling: Spelling) -> list[Sequence[str]]:
     sample = list(source.sample)
     empty = {at for at, cells in enumerate(sample) if spelling.missing >= set(cells)} - set(source.declared)
     while places := sorted(empty):
-        for block in source.blocks(places, lambda _: None):
+        for block in source.blocks(places, None, lambda _: None):
             values = block.values
             for at in np.flatnonzero(~np.isnan(values).all(0)).tolist():
                 if places[at] in empty:

@@ -159,7 +159,7 @@ class Layout:
     ) -> tuple[Block, bool]:
         """The numbers in the columns at those places, and whether the table ends among these rows."""
         rows = [row for row in rows if not (row.cells[0][:1] == "#" and self._is_comment(row, say))]
-        lines, values, texts = block = self._parsed(rows, places)
+        lines, values, texts, _ = block = self._parsed(rows, places)
         follows_blank, is_bad = np.diff(lines, prepend=line_above) > 1, np.isinf(values).any(1)
         is_last = np.arange(len(rows)) >= len(rows) + len(below) - 3
         for at in np.flatnonzero(follows_blank | is_bad | is_last):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..._checks import first_index
-from .source import Options, Say, Source
+from .source import Block, Options, Say, Source
 from .spelling import Spelling
 
 _MOST_CODES = 2  # at each end of a column
@@ -16,16 +16,16 @@ _NINES = re.compile(r"-?99+\.[09]+")
 
 
 def screened(
-    source: Source, places: list[int], options: Options, spelling: Spelling, say: Say
-) -> Iterator[np.ndarray]:
+    source: Source, places: list[int], labelled: int | None, options: Options, spelling: Spelling, say: Say
+) -> Iterator[Block]:
     """Blocks of rows, without those in which every cell is missing."""
     # Compared as numbers too, since -999 may be written -999.0 or stored in binary.
     codes = [float(code) for code in options.na_values if re.fullmatch(r"-?\d+\.?\d*([eE][-+]?\d+)?", code)]
     codes += [float(np.float32(code)) for code in codes if abs(code) < 1e38]
     names, extremes, sums = [source.names[at] for at in places], _Extremes(len(places)), np.zeros(len(places))
     count, empty_count, first_empty, last, last_line = 0, 0, 0, None, 0
-    for block in source.blocks(places, say):
-        lines, values, _ = block
+    for block in source.blocks(places, labelled, say):
+        lines, values, _, labels = block
         if (is_bad := np.isinf(values)).any():
             row, at = first_index(is_bad)
             place, text = (
@@ -39,11 +39,15 @@ def screened(
         sums += (np.where(is_missing, 0, values) if is_missing.any() else values).sum(0)
         if (is_empty := is_missing.all(1)).any():
             first_empty, empty_count = first_empty or lines[is_empty.argmax()], empty_count + is_empty.sum()
-            lines, values = lines[~is_empty], values[~is_empty]
+            lines, values, labels = (
+                lines[~is_empty],
+                values[~is_empty],
+                list(itertools.compress(labels, ~is_empty)),
+            )
         if len(values):
             count, last, last_line = count + len(values), values, lines[-1]
             extremes.add(values)
-            yield values
+            yield Block(lines, values, None, labels)
     if last is None:
         raise ValueError("every cell of the chosen columns is missing")
     if count > 5 and _is_total(last, sums):

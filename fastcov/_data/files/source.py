@@ -22,6 +22,9 @@ class Options(NamedTuple):
     header: bool | None = None
     skip: int = 0
     sheet: str | None = None
+    groups: str | None = None
+    covariates: Sequence[str] = ()
+    weights: str | None = None
 
 
 class Row(NamedTuple):
@@ -33,11 +36,13 @@ class Block(NamedTuple):
     lines: np.ndarray
     values: np.ndarray  # NaN where a cell is missing, and infinite where it is not a number
     texts: Sequence[Any] | None = None  # the cells of each column, unless they are all numbers
+    labels: Sequence[str] = ()  # the cells of the column of labels, if one was asked for
 
 
 class Source(NamedTuple):
     names: list[str]
     sample: Sequence[Sequence[str]]  # the first cells of each column
     declared: dict[int, str]  # the columns that the file itself shows not to be measurements, and why
-    blocks: Callable[[list[int], Say], Iterator[Block]]  # of the columns at these places, from the top
+    # Of the columns at some places, and perhaps one of labels, from the top.
+    blocks: Callable[[list[int], int | None, Say], Iterator[Block]]
     row_word: str = "line"

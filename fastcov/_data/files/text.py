@@ -36,17 +36,17 @@ def text_source(path: Path, options: Options, spelling: Spelling, say: Say, is_t
     width, threads = len(layout.names), min(_MOST_THREADS, thread_count(None))
     size = _BYTES_IN_STRETCH * min(16, 1 + width // 128)  # Arrow has a cost for each column
 
-    def blocks(places: list[int], say: Say) -> Iterator[Block]:
-        parse = functools.partial(_plain_values, delimiter, spelling, width, places)
+    def blocks(places: list[int], labelled: int | None, say: Say) -> Iterator[Block]:
+        parse = functools.partial(_plain_block, delimiter, spelling, width, places, labelled)
         top = unread = layout.top  # the first line of the stretch, and the first that is in no block
         last_filled, has_ended = top - 1, False
         with _opened(path, 0, "utf-8") as stream:
             stream.buffer.seek(sum(len(line.encode()) for line in itertools.islice(stream, top - 1)))
             parsed = itertools.chain(_ahead(parse, _stretches(stream.buffer, size), threads), [(b"", None)])
-            for (data, values), (following, _) in itertools.pairwise(parsed):
-                if values is not None and top == unread == last_filled + 1:
-                    block = Block(top + np.arange(len(values)), values)
-                    top = unread = top + len(values)
+            for (data, plain), (following, _) in itertools.pairwise(parsed):
+                if plain is not None and top == unread == last_filled + 1:
+                    block = plain._replace(lines=top + plain.lines)
+                    top = unread = top + len(plain.lines)
                 else:
                     lines = io.StringIO((data + following).decode("utf-8-sig"), None).readlines()[
                         unread - top :
@@ -54,6 +54,9 @@ def text_source(path: Path, options: Options, spelling: Spelling, say: Say, is_t
                     rows, top = _rows(lines, delimiter, unread - 1), top + len(data.splitlines())
                     inside, below = _split(rows, top)
                     block, has_ended = layout.block(inside, below, last_filled, places, say)
+                    if labelled is not None:
+                        cells = {row.line: "".join(row.cells[labelled : labelled + 1]) for row in inside}
+                        block = block._replace(labels=[cells[line] for line in block.lines.tolist()])
                     unread = below[0].line if below else unread + len(lines)
                 last_filled = block.lines.max(initial=last_filled)
                 yield block
@@ -152,9 +155,9 @@ def _ahead(
         yield from (each.result() for each in waiting)
 
 
-def _plain_values(
-    delimiter: str, spelling: Spelling, width: int, places: list[int], data: bytes
-) -> np.ndarray | None:
+def _plain_block(
+    delimiter: str, spelling: Spelling, width: int, places: list[int], labelled: int | None, data: bytes
+) -> Block | None:
     """None unless each line is one row, whose chosen cells are all plain numbers or missing."""
     if len(data) < _FEWEST_BYTES_FOR_ARROW or not delimiter.isascii():
         return None
@@ -169,9 +172,10 @@ def _plain_values(
             data = data.replace(b"  ", b" ")
         data = data.replace(b" \n", b"\n").replace(b"\n ", b"\n").strip(b" ")
     names, chosen = list(map(str, range(width))), list(map(str, places))
+    types = dict.fromkeys(chosen, pa.float64()) | ({} if labelled is None else {str(labelled): pa.string()})
     conversion = ConvertOptions(
-        include_columns=chosen,
-        column_types=dict.fromkeys(chosen, pa.float64()),
+        include_columns=list(types),
+        column_types=types,
         null_values=[pad + word for word in spelling.missing for pad in ("", " ")],
         decimal_point=spelling.decimal or "\x01",
     )
@@ -184,6 +188,17 @@ def _plain_values(
     has_odd_end = any(SUMMARY_LABEL.search(line) or line.count('"') % 2 for line in last_lines)
     if has_odd_end or len(table) != 1 + np.count_nonzero(np.frombuffer(data, np.uint8)[:-1] == ord("\n")):
         return None
-    values = table.combine_chunks().to_batches()[0].to_tensor(null_to_nan=True, row_major=False).to_numpy()
+    labels = () if labelled is None else table[str(labelled)].to_pylist()
+    values = (
+        table.select(chosen)
+        .combine_chunks()
+        .to_batches()[0]
+        .to_tensor(null_to_nan=True, row_major=False)
+        .to_numpy()
+    )
     has_blank_row = np.isnan(values).all(1).any() and (delimiter * (width - 1)).encode() in data.splitlines()
-    return None if has_blank_row or np.isinf(values).any() else values
+    return (
+        None
+        if has_blank_row or np.isinf(values).any()
+        else Block(np.arange(len(values)), values, None, labels)
+    )

@@ -57,14 +57,14 @@ class States(NamedTuple):
     log_step_sizes: np.ndarray
     masses: np.ndarray
     scatters: np.ndarray  # (level, d, d)
-    centres: np.ndarray  # (level, d)
+    centres: np.ndarray  # (level, term of the mean, d)
     faults: np.ndarray
 
 
 class Outputs(NamedTuple):
     covariances: np.ndarray  # (chain, draw, d, d)
     pivots: np.ndarray  # (chain, draw, d): the diagonals of their Cholesky factors
-    records: np.ndarray  # (chain, draw, ...), if anything is latent: `Imputer.mean`, and then any df
+    records: np.ndarray  # (chain, draw, ...), if anything is latent: two rows of `Imputer.mean`, then any df
 
 
 @functools.cache
@@ -98,14 +98,17 @@ def _augmenter(
     arena: Arena, missing: tuple[MissingCells, RarePairs], d: int, item: int, block: int
 ) -> tuple[Grid, Any]:
     imputer = new_imputer(arena, missing[0], d)
-    return imputer.mean, (imputer, new_pair_mover(arena, missing[1], grid_of(missing[1].products), d))
+    return part(imputer.mean, 0, 2, d), (
+        imputer,
+        new_pair_mover(arena, missing[1], grid_of(missing[1].products), d),
+    )
 
 
 def _augment_rows(
     state: State, chains: Chains, model: Any, augmenter: Any, centres: Grid, gain: float, keep: bool
 ) -> State:
     imputer, mover = augmenter
-    state = draw_mean(state, chains, centres, imputer.totals, imputer.normals, imputer.mean)
+    state = draw_mean(state, chains, centres, imputer.roots, imputer.normals, imputer.mean)
     if mover.pairs.rows:
         state = _move_pairs(state, chains, model, mover, row_of(imputer.mean, 1))
     return impute(state, chains, imputer, centres)
@@ -127,7 +130,7 @@ def _run_chains(
         record, augmenter = _new_augmenter(arena, problem.latent, d, item, block)
         levels, covariance, pivots = level_count(chains), chains.covariance, zeros(arena, 1, d, zero)
         centres, places = (
-            part(_of_block(states.centres, block), 0, levels, d),
+            part(_of_block(states.centres, block), 0, states.centres.shape[1] // (LANES * d), d),
             entry_places(arena, covariance, d, True),
         )
         for iteration in range(schedule.start, schedule.stop):

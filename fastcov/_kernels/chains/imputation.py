@@ -1,12 +1,11 @@
 """Monotone data augmentation: draw the mean and the cells that each level lacks, and with them new scatters.
 
 With P the precision of a level's columns, the missing cells m of a row, given the others o, are
-N(mean_m - P_mm^-1 P_mo (y_o - mean_o), P_mm^-1). That is linear in [y, 1], so it holds for pseudo-rows too.
-The rows that they replaced are noise alone, and their scatter is a Wishart draw. So a pattern costs the same
-however many rows it has.
+N(mean_m - P_mm^-1 P_mo (y_o - mean_o), P_mm^-1). That is linear in y and the mean's terms z, so it holds
+for pseudo-rows too. The rows that they replaced are noise alone, and their scatter is a Wishart draw. So a
+pattern costs the same however many rows it has.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ import numpy as np
 from ..base.compilation import as_written, inline, subroutine
 from ..base.memory import Arena, Grid, grid_of, part, zeros
 from ..base.simd import LANES, fma, sqrt, zero_lanes
-from ..linalg.triangular import UPPER, product, square
+from ..linalg.triangular import UPPER, product, rectangle, square
 from ..random.bartlett import Noise, draw_round, new_noise
 from ..random.bits import State
 from ..random.variates import set_chi_df
@@ -23,13 +22,14 @@ from .workspace import Chains, level_count, of_level
 
 # The places in a row of `MissingCells.patterns`.
 LEVEL, STOP, REPLACED, GAP_COUNT, FIRST_GAP = range(5)
+ALIASED = 1e-10  # of the rows' total weight: a term with no more than this of its own is fixed by the others
 
 
 class MissingCells(NamedTuple):
-    rows: np.ndarray  # (pseudo-row, d + 1), with 0 in each gap
+    rows: np.ndarray  # (pseudo-row, d + terms), with 0 in each gap
     patterns: np.ndarray  # those with cells to fill, by falling level
-    products: np.ndarray  # (level, d + 1, d + 1) of [y, 1], with 0 in each gap
-    weights: np.ndarray  # of each level's rows in the mean; inf if that is known to be zero
+    products: np.ndarray  # (level, d + terms, d + terms) of [y, z], with 0 in each gap
+    roots: np.ndarray  # (level, terms, terms): W, where W W' inverts the products of z; 0 for a known mean
     dfs: np.ndarray  # of the chi variates of one sweep
 
 
@@ -37,10 +37,9 @@ class Imputer(NamedTuple):
     rows: Grid
     patterns: Grid
     products: Grid
-    weights: Grid
-    totals: Grid  # those, in every lane
+    roots: Grid  # in every lane
     noise: Noise
-    mean: Grid  # its expectation given the covariance, and then a draw
+    mean: Grid  # the first term's expected coefficients given the covariance, and then a draw of each term's
     precision: Grid  # the rest is scratch
     cross: Grid  # half of what the drawn cells add to the products
     lower: Grid
@@ -55,68 +54,97 @@ def new_imputer(arena: Arena, missing: MissingCells, d: int) -> Imputer:
     noise = new_noise(arena, 1, 1, missing.dfs.size, False, zero)
     for place in range(missing.dfs.size):
         set_chi_df(noise.table, place, zero + missing.dfs[place])
-    totals = zeros(arena, 1, missing.weights.size, zero)
-    for level in range(totals.size):
-        totals[level] += missing.weights[level]
+    terms, given = missing.roots.shape[1], grid_of(missing.roots)
+    roots = zeros(arena, given.size // terms, terms, zero)
+    for place in range(roots.size):
+        roots[place] += given[place]
     return Imputer(
         grid_of(missing.rows),
         grid_of(missing.patterns),
         grid_of(missing.products),
-        grid_of(missing.weights),
-        totals,
+        roots,
         noise,
-        zeros(arena, 2, d, zero),
-        square(arena, d + 1, zero),
-        square(arena, d + 1, zero),
+        zeros(arena, terms + 1, d, zero),
+        rectangle(arena, d + 1, d + terms, zero),
+        rectangle(arena, d + 1, d + terms, zero),
         square(arena, d + 1, zero),
         zeros(arena, 1, d, zero),
-        zeros(arena, d + 1, d, zero),
+        zeros(arena, d + 2 * terms + 1, d, zero),
     )
 
 
 @subroutine
-def draw_mean(state: State, chains: Chains, centres: Grid, totals: Grid, scratch: Grid, mean: Grid) -> State:
-    """Its expectation and a draw, given a step's `draw` and each level's centre and total weight.
+def draw_mean(state: State, chains: Chains, centres: Grid, roots: Grid, scratch: Grid, mean: Grid) -> State:
+    """Given a step's `draw`, and each level's least-squares coefficients and root.
 
-    The regressions' intercepts are independent.
+    The coefficients of the regressions of each column on those before it are independent.
     """
     as_written()
-    d, factor, inverse, intercepts = (
-        chains.d,
-        chains.factor,
-        chains.inverse_factor,
-        part(scratch, 0, 2, chains.d),
-    )
-    state = fill_normal(state, part(scratch, d, 1, d))
+    d, terms, factor, inverse = chains.d, roots.columns, chains.factor, chains.inverse_factor
+    whitened, normals = part(scratch, 0, terms + 1, d), part(scratch, (terms + 1) * d, terms, d)
+    state = fill_normal(state, normals)
     for level in range(level_count(chains)):
-        for k in range(chains.bounds[level], chains.bounds[level + 1]):
-            intercept = zero_lanes(LANES)
-            for i in range(k + 1):
-                intercept = fma(centres[level, i], inverse[i, k], intercept)
-            intercepts[0, k] = intercept
-            intercepts[1, k] = fma(intercepts[1, k], 1.0 / sqrt(totals[level]), intercept)
-    for row in range(2):
+        for term in range(terms):
+            row = level * terms + term
+            for k in range(chains.bounds[level], chains.bounds[level + 1]):
+                total = zero_lanes(LANES)
+                for i in range(k + 1):
+                    total = fma(centres[row, i], inverse[i, k], total)
+                whitened[term + (term > 0), k] = total
+                for other in range(terms):
+                    total = fma(roots[row, other], normals[other, k], total)
+                whitened[term + 1, k] = total
+    for row in range(terms + 1):
         for j in range(d):
             total = zero_lanes(LANES)
             for i in range(j + 1):
-                total = fma(factor[i, j], intercepts[row, i], total)
+                total = fma(factor[i, j], whitened[row, i], total)
             mean[row, j] = total
     return state
+
+
+@subroutine
+def regress(chains: Chains, level: int, products: Grid, roots: Grid, scratch: Grid, centres: Grid) -> None:
+    """From the upper products of [y, z], renew the level's scatter, and add the fit to its centres."""
+    as_written()
+    d, terms, end = chains.d, roots.columns, chains.bounds[level + 1]
+    scatter, explained, first = (
+        of_level(chains, chains.scatters, level),
+        part(scratch, 0, d, terms),
+        level * terms,
+    )
+    for i in range(end):
+        for other in range(terms):
+            total = zero_lanes(LANES)
+            for term in range(terms):
+                total = fma(roots[first + term, other], products[i, d + term], total)
+            explained[i, other] = total
+        for term in range(terms):
+            total = centres[first + term, i]
+            for other in range(terms):
+                total = fma(roots[first + term, other], explained[i, other], total)
+            centres[first + term, i] = total
+        for j in range(i + 1):
+            total = products[j, i]
+            for other in range(terms):
+                total = fma(-explained[i, other], explained[j, other], total)
+            scatter[i, j] = scatter[j, i] = total
 
 
 @subroutine
 def impute(state: State, chains: Chains, imputer: Imputer, centres: Grid) -> State:
     """Given the mean and the inverse factor, renew each level's scatter and centre."""
     as_written()
-    d, cross, patterns = chains.d, imputer.cross, imputer.patterns
+    d, cross, patterns, terms = chains.d, imputer.cross, imputer.patterns, imputer.roots.columns
+    width = d + terms
     for i in range(d):
-        for j in range(d + 1):
+        for j in range(width):
             cross[i, j] = zero_lanes(LANES)
     if imputer.noise.chi.size:
         state = draw_round(state, imputer.noise)
     pattern = first_row = first_chi = 0
     for level in range(level_count(chains) - 1, -1, -1):  # the rows of a level count in all before it
-        end, weight = chains.bounds[level + 1], imputer.weights[level]
+        end = chains.bounds[level + 1]
         if pattern < patterns.rows and patterns[pattern, LEVEL] == level:
             fill_precision(chains, end, imputer.lower, imputer.precision)
             _fill_pulls(imputer, end)
@@ -124,21 +152,18 @@ def impute(state: State, chains: Chains, imputer: Imputer, centres: Grid) -> Sta
             stop, count = patterns[pattern, STOP], patterns[pattern, GAP_COUNT]
             missing = part(patterns, pattern * patterns.columns + FIRST_GAP, 1, count)
             factorise(imputer.precision, missing, imputer.lower)
-            rows = part(imputer.rows, first_row * (d + 1), stop - first_row, d + 1)
+            rows = part(imputer.rows, first_row * width, stop - first_row, width)
             chis = part(imputer.noise.chi, first_chi, 1, count if patterns[pattern, REPLACED] else 0)
             state = _fill_rows(state, imputer, missing, rows, chis, end)
             pattern, first_row, first_chi = pattern + 1, stop, first_chi + chis.size
-        known = part(imputer.products, level * (d + 1) ** 2, d + 1, d + 1)
-        scatter, finite_weight = (
-            of_level(chains, chains.scatters, level),
-            weight if weight < math.inf else 0.0,
-        )
+        known, products = part(imputer.products, level * width**2, width, width), imputer.precision
         for i in range(end):
-            centres[level, i] = (known[i, d] + cross[i, d]) * (1 / weight)
-        for i in range(end):
-            for j in range(end):
-                total = known[i, j] + (cross[i, j] + cross[j, i])
-                scatter[i, j] = total - finite_weight * (centres[level, i] * centres[level, j])
+            for j in range(i, end):
+                products[i, j] = known[i, j] + (cross[i, j] + cross[j, i])
+            for term in range(terms):
+                products[i, d + term] = known[i, d + term] + cross[i, d + term]
+                centres[level * terms + term, i] = zero_lanes(LANES)
+        regress(chains, level, products, imputer.roots, imputer.normals, centres)
     return state
 
 
@@ -154,13 +179,14 @@ def fill_precision(chains: Chains, end: int, transposed: Grid, precision: Grid) 
 
 @inline
 def _fill_pulls(imputer: Imputer, end: int) -> None:
-    """In column d of P, minus P times the mean, so that P [y, 1] is P (y - mean)."""
-    precision = imputer.precision
+    """From column d of P, minus P times each term's coefficients, so that P [y, z] is P (y - mean)."""
+    precision, mean = imputer.precision, imputer.mean
     for i in range(end):
-        pull = zero_lanes(LANES)
-        for j in range(end):
-            pull = fma(precision[i, j], imputer.mean[1, j], pull)
-        precision[i, imputer.mean.columns] = -pull
+        for term in range(mean.rows - 1):
+            pull = zero_lanes(LANES)
+            for j in range(end):
+                pull = fma(precision[i, j], mean[term + 1, j], pull)
+            precision[i, mean.columns + term] = -pull
 
 
 @subroutine
@@ -193,7 +219,7 @@ def _fill_rows(state: State, imputer: Imputer, missing: Grid, rows: Grid, chis: 
     """
     as_written()
     precision, cross, lower = imputer.precision, imputer.cross, imputer.lower
-    count, cells, d = missing.size, imputer.cells, rows.columns - 1
+    count, cells, d = missing.size, imputer.cells, imputer.mean.columns
     normals = part(imputer.normals, 0, rows.rows + chis.size, count)
     state = fill_normal(state, normals)
     for a in range(chis.size):
@@ -202,10 +228,11 @@ def _fill_rows(state: State, imputer: Imputer, missing: Grid, rows: Grid, chis: 
         normals[rows.rows + a, a] = chis[a]
     for row in range(normals.rows):
         is_seen = row < rows.rows
-        for a in range(count):  # L x = -P_m. [y, 1]
+        for a in range(count):  # L x = -P_m. [y, z]
             rest = zero_lanes(LANES)
             if is_seen:
-                rest = precision[missing[a], d] * -rows[row, d]
+                for j in range(d, rows.columns):
+                    rest = fma(precision[missing[a], j], -rows[row, j], rest)
                 for j in range(end):
                     rest = fma(precision[missing[a], j], -rows[row, j], rest)
                 for b in range(a):
@@ -217,7 +244,8 @@ def _fill_rows(state: State, imputer: Imputer, missing: Grid, rows: Grid, chis: 
         for a in range(count):
             cell, i = cells[a], missing[a]
             if is_seen:
-                cross[i, d] = fma(cell, rows[row, d], cross[i, d])
+                for j in range(d, rows.columns):
+                    cross[i, j] = fma(cell, rows[row, j], cross[i, j])
                 for j in range(end):
                     cross[i, j] = fma(cell, rows[row, j], cross[i, j])
             for b in range(a):

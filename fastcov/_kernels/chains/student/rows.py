@@ -10,13 +10,13 @@ import numpy as np
 
 from ...base.compilation import as_written, inline, subroutine
 from ...base.memory import Arena, Grid, grid_of, part, seen_as, zeros
-from ...base.simd import LANES, Real, fma, lane_sum, sqrt, zero_lanes
+from ...base.simd import LANES, Real, fma, lane_sum, sqrt, where, zero_lanes
 from ...linalg.triangular import FULL, add_cross_products, product, rectangle, square
 from ...random.bits import State
 from ...random.variates import ChiTable, chi_table, normals_to_chis, set_chi_df
 from ...random.ziggurat import fill_normal
-from ..imputation import back_substitute, factorise, fill_precision
-from ..workspace import Chains, level_count, of_level, row_of
+from ..imputation import ALIASED, back_substitute, factorise, fill_precision, regress
+from ..workspace import Chains, level_count, row_of
 
 # The places in a row of `StudentRows.runs`.
 START, STOP, LEVEL, SEEN, FIRST_GAP = range(5)
@@ -25,7 +25,9 @@ _CELLS_IN_CHUNK = 192
 
 
 class StudentRows(NamedTuple):
-    rows: np.ndarray  # (data set, n, d), with 0 in each gap; one may serve a whole batch
+    rows: (
+        np.ndarray
+    )  # (data set, n, d + the mean's terms but the first), with 0 in each gap; one may serve a whole batch
     runs: np.ndarray
     gaps: np.ndarray  # the columns to fill, row after row
     prior_rows: np.ndarray  # (data set, d + 1): the mean's prior as a row, and its weight
@@ -33,7 +35,7 @@ class StudentRows(NamedTuple):
     df_priors: np.ndarray  # (data set, 3): the fields of `tails.DfPrior`
     # The rest is state, with a row for each block.
     tuning: np.ndarray  # log(df - least df) and the log size of each kind of move, with the lanes last
-    totals: np.ndarray  # of each level's weights, likewise
+    roots: np.ndarray  # as `MissingCells.roots`, under the rows' weights; likewise
     weight_sums: np.ndarray  # of each row's expected weight, over the lanes and the kept draws
 
 
@@ -43,13 +45,13 @@ class Weigher(NamedTuple):
     gaps: Grid
     prior_row: Grid
     is_mean_known: bool
-    totals: Grid
+    roots: Grid
     weight_sums: Grid
-    mean: Grid  # its expectation given the covariance, and then a draw
+    mean: Grid  # as `Imputer.mean`
     of_rows: Grid  # their squared distances over the observed cells, which `draw_weights` makes weights
     table: ChiTable  # the rest is scratch
     chis: Grid
-    residuals: Grid  # of a chunk, with 1 in column d
+    residuals: Grid  # of a chunk, with the mean's terms from column d
     images: Grid  # those, whitened or weighted
     products: Grid
     precision: Grid
@@ -59,29 +61,30 @@ class Weigher(NamedTuple):
 
 
 @subroutine
-def new_weigher(arena: Arena, given: StudentRows, mean: Grid, item: int, block: int) -> Weigher:
+def new_weigher(arena: Arena, given: StudentRows, d: int, item: int, block: int) -> Weigher:
     as_written()
-    (sets, n, d), zero = given.rows.shape, zero_lanes(LANES)
-    chunk = max(16, _CELLS_IN_CHUNK // (d + 1))
+    (sets, n, width), zero = given.rows.shape, zero_lanes(LANES)
+    chunk, terms = max(16, _CELLS_IN_CHUNK // (width + 1)), width + 1 - d
+    roots = row_of(seen_as(grid_of(given.roots), zero), block)
     return Weigher(
-        part(grid_of(given.rows), item % sets * n * d, n, d),
+        part(grid_of(given.rows), item % sets * n * width, n, width),
         grid_of(given.runs),
         grid_of(given.gaps),
         row_of(grid_of(given.prior_rows), item),
         given.is_mean_known,
-        row_of(seen_as(grid_of(given.totals), zero), block),
+        part(roots, 0, roots.size // terms, terms),
         row_of(grid_of(given.weight_sums), block),
-        mean,
+        zeros(arena, terms + 1, d, zero),
         zeros(arena, 1, n, zero),
         chi_table(arena, np.intp(1)),
         zeros(arena, 1, _CHIS_AT_ONCE, zero),
-        rectangle(arena, chunk, d + 1, zero),
-        rectangle(arena, chunk, d + 1, zero),
-        square(arena, d + 1, zero),
+        rectangle(arena, chunk, width + 1, zero),
+        rectangle(arena, chunk, width + 1, zero),
+        square(arena, width + 1, zero),
         square(arena, d + 1, zero),
         square(arena, d + 1, zero),
         zeros(arena, 1, d, zero),
-        zeros(arena, chunk + 4, d, zero),
+        zeros(arena, chunk + 2 * terms + 2, d, zero),
     )
 
 
@@ -116,6 +119,12 @@ def _fill_chunk(
         mean = weigher.mean[1, j]
         for i in range(count):
             residuals[i, j] = weigher.rows[first + i, j] - mean
+    for term in range(1, weigher.roots.columns):
+        for i in range(count):
+            value = weigher.rows[first + i, chains.d + term - 1]
+            residuals[i, chains.d + term] = zero + value
+            for j in range(end):
+                residuals[i, j] = fma(-value, weigher.mean[term + 1, j], residuals[i, j])
     width = end - runs[run, SEEN]
     if not width:
         return state
@@ -195,10 +204,15 @@ def draw_weights(state: State, weigher: Weigher, df: Real, rate: Real, size: Rea
 
 @subroutine
 def renew_scatters(state: State, chains: Chains, weigher: Weigher, centres: Grid) -> State:
-    """Draw the gaps, and sum weighted products of [residual, 1]. A level's rows count in all before it."""
+    """Draw the gaps, and sum weighted products of [residual, z]. A level's rows count in all before it."""
     as_written()
     d, runs, residuals, images = chains.d, weigher.runs, weigher.residuals, weigher.images
     products, prior, mean = weigher.products, weigher.prior_row, row_of(weigher.mean, 1)
+    terms = weigher.roots.columns
+    width = d + terms
+    for i in range(width):
+        for j in range(d + 1, width):
+            products[i, j] = zero_lanes(LANES)
     for i in range(d):
         pull = prior[d] * (prior[i] - mean[i])
         for j in range(i, d):
@@ -219,14 +233,35 @@ def renew_scatters(state: State, chains: Chains, weigher: Weigher, centres: Grid
                     images[i, d] = weight = weigher.of_rows[first + i]
                     for j in range(end):
                         images[i, j] = weight * residuals[i, j]
-                add_cross_products(images, residuals, (d + 1, count, d + 1), np.bool_(True), products)
+                    for j in range(d + 1, width):
+                        images[i, j] = weight * residuals[i, j]
+                add_cross_products(images, residuals, (width, count, width), np.bool_(True), products)
             run += 1
-        scatter = of_level(chains, chains.scatters, level)
-        weigher.totals[level] = products[d, d] + (np.inf if weigher.is_mean_known else 0.0)
-        reciprocal = 1.0 / weigher.totals[level]
-        for i in range(end):
-            shift = products[i, d] * reciprocal
-            centres[level, i] = mean[i] + shift
-            for j in range(i, end):
-                scatter[i, j] = scatter[j, i] = fma(-shift, products[j, d], products[i, j])
+        if not weigher.is_mean_known:
+            _orthonormalise(products, d, part(weigher.roots, level * terms * terms, terms, terms))
+        for term in range(terms):
+            for i in range(end):
+                centres[level * terms + term, i] = weigher.mean[term + 1, i]
+        regress(chains, level, products, weigher.roots, weigher.normals, centres)
     return state
+
+
+@subroutine
+def _orthonormalise(products: Grid, d: int, root: Grid) -> None:
+    """Gram and Schmidt's upper triangular root, with 0 for a term that those before it fix."""
+    as_written()
+    zero = zero_lanes(LANES)
+    for k in range(root.columns):
+        rest = products[d + k, d + k]
+        for i in range(root.rows):
+            root[i, k] = zero + (1.0 if i == k else 0.0)
+        for j in range(k):
+            overlap = zero
+            for i in range(j + 1):
+                overlap = fma(root[i, j], products[d + i, d + k], overlap)
+            for i in range(j + 1):
+                root[i, k] = fma(-overlap, root[i, j], root[i, k])
+            rest = fma(-overlap, overlap, rest)
+        scale = where(rest > ALIASED * products[d, d], 1.0 / sqrt(rest), zero)
+        for i in range(k + 1):
+            root[i, k] *= scale

@@ -52,7 +52,7 @@ def _new_sweeper(
     arena: Arena, given: tuple[StudentRows, Any], d: int, item: int, block: int
 ) -> tuple[Grid, Sweeper]:
     rows, record = given[0], zeros(arena, 1, 2 * d + 1, zero_lanes(LANES))
-    weigher = new_weigher(arena, rows, part(record, 0, 2, d), item, block)
+    weigher = new_weigher(arena, rows, d, item, block)
     tuning = row_of(seen_as(grid_of(rows.tuning), zero_lanes(LANES)), block)
     df_prior = DfPrior(rows.df_priors[item, 0], rows.df_priors[item, 1], rows.df_priors[item, 2])
     return record, Sweeper(weigher, record, tuning, df_prior, _new_pairs(arena, given[1], d))
@@ -62,7 +62,9 @@ def _sweep(
     state: State, chains: Chains, model: Any, sweeper: Sweeper, centres: Grid, gain: float, keep: bool
 ) -> State:
     weigher, record, tuning, df_prior, pairs = sweeper
-    state = draw_mean(state, chains, centres, weigher.totals, weigher.normals, weigher.mean)
+    state = draw_mean(state, chains, centres, weigher.roots, weigher.normals, weigher.mean)
+    for k in range(2 * chains.d):
+        record[k] = weigher.mean[k]
     record[2 * chains.d] = df_prior.least + exp(tuning[0])
     of_prior_row = measure(state, chains, weigher)
     state, log_size = _move_tails(state, chains, model, weigher, tuning, df_prior, of_prior_row, gain)

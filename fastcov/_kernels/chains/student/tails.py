@@ -63,7 +63,7 @@ def _log_gamma(x: Real) -> Real:
 def _log_posterior(weigher: Weigher, prior: DfPrior, x: Real, log_size: Real, of_prior_row: Real) -> Real:
     """All of it but the prior of Sigma. Four rows share a logarithm, which limits how far out they may be."""
     as_written()
-    runs, distances, excess, d = weigher.runs, weigher.of_rows, exp(x), weigher.rows.columns
+    runs, distances, excess, d = weigher.runs, weigher.of_rows, exp(x), weigher.mean.columns
     df, shrink = prior.least + excess, exp(-log_size)
     slope, value = shrink / rate(df), prior.shape * x - prior.rate * excess
     if weigher.prior_row[d]:

@@ -1,0 +1,176 @@
+"""Rows together with what is known of each beforehand: its covariates, its group and its weight."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _checks as checks
+from .frames import is_instance
+from .table import Table, table_of
+
+MOST_TERMS = 256  # of a mean that the chains must draw
+NOT_CENTERED = "assume_centered takes the mean to be zero, so it cannot depend on groups or covariates"
+
+
+class Block(NamedTuple):
+    cells: np.ndarray  # (m, d + covariates), with NaN in each missing measurement
+    groups: np.ndarray  # places in `Design.labels`
+    weights: np.ndarray | None
+
+    def with_groups(self) -> np.ndarray:
+        """As a sketch keeps its rows."""
+        return np.column_stack([self.cells, self.groups])
+
+    def regressors(self, dim: int, groups: int) -> np.ndarray:
+        """The covariates, and an indicator of each group."""
+        return np.hstack([self.cells[:, dim:], self.groups[:, None] == np.arange(groups)])
+
+
+class Design(NamedTuple):
+    """A table that can be read any number of times."""
+
+    names: list[str] | None
+    dim: int
+    covariates: list[str]
+    labels: dict[Any, int]  # of the groups, complete once the blocks have been read; empty if there are none
+    blocks: Callable[[], Iterator[Block]]
+
+    @property
+    def group_count(self) -> int:
+        return max(1, len(self.labels))
+
+    def refuse_many_terms(self, purpose: str) -> None:
+        if (count := self.group_count + len(self.covariates)) > MOST_TERMS:
+            raise ValueError(
+                f"{purpose}, groups and covariates may number {MOST_TERMS} in all, not {count:,}; complete "
+                "rows have no such limit under the other likelihoods"
+            )
+
+
+def design_of(data: Any, assume_centered: bool, weights: Any, groups: Any, covariates: Any) -> Design:
+    """`groups` and `covariates` may name columns of the data, which are then no measurements."""
+    checks.flag(assume_centered, "assume_centered")
+    if assume_centered and (groups is not None or covariates is not None):
+        raise ValueError(NOT_CENTERED)
+    data, groups, covariates = _split(data, groups, covariates)
+    table, labels = table_of(data), dict[Any, int]()
+    if len(table.shape) > 2:
+        raise ValueError("groups, covariates and Student's weights take one data set at a time, not a batch")
+    if np.isnan(table.shape[0]):
+        table = table._replace(shape=(sum(map(len, table.parts())), table.shape[1]))
+    n, d = table.shape
+    weights = None if weights is None else checked_weights(weights, data, table.shape)
+    counts = np.ones(n, bool) if weights is None else weights > 0
+    codes, known, covariate_names = np.zeros(n, np.intp), np.zeros((n, 0)), list[str]()
+    if groups is not None:
+        _refuse_other_index(groups, data, "groups")
+        labels, codes = _coded(groups, counts)
+    if covariates is not None:
+        _refuse_other_index(covariates, data, "covariates")
+        covariate_names, known = _covariates(covariates, counts)
+
+    def blocks() -> Iterator[Block]:
+        start = 0
+        for cells in (table if weights is None else _without_ignored(table, counts)).blocks():
+            rows, start = slice(start, start + len(cells)), start + len(cells)
+            cells = np.hstack([cells, known[rows]]) if covariate_names else cells
+            yield Block(cells, codes[rows], None if weights is None else weights[rows])
+
+    return Design(table.names, d, covariate_names, labels, blocks)
+
+
+def checked_weights(weights: Any, data: Any, shape: tuple[Any, ...]) -> np.ndarray:
+    _refuse_other_index(weights, data, "weights", -1)
+    weights = checks.above(weights, "weights", 0, or_equal=True)
+    if weights.shape not in (shape[-2:-1], shape[:-1]):
+        hint = "; use a Dask array whose chunk sizes are known" if np.isnan(shape[-2]) else ""
+        raise ValueError(f"weights must have one value for each row, {shape[:-1]}, not {weights.shape}{hint}")
+    return np.broadcast_to(weights, shape[:-1])
+
+
+def _refuse_other_index(given: Any, data: Any, name: str, axis: int = 0) -> None:
+    if is_instance(given, "pandas", "Series", "DataFrame"):
+        labels = given.axes[axis]
+        for item in data if isinstance(data, list | tuple) else [data]:
+            index = item.index if is_instance(item, "pandas", "Series", "DataFrame") else labels
+            if not labels.equals(index) and len(labels.intersection(index)):
+                raise ValueError(
+                    f"{name} has another index than the data; pass {name}.loc[data.index] to go by label, "
+                    f"or {name}.to_numpy() to go by position"
+                )
+
+
+def _split(data: Any, groups: Any, covariates: Any) -> tuple[Any, Any, Any]:
+    listed = [covariates] if isinstance(covariates, str) else covariates
+    has_names = isinstance(listed, list | tuple) and all(isinstance(each, str) for each in listed)
+    named = [groups] * isinstance(groups, str) + (list(listed) if has_names else [])
+    covariates = None if has_names else covariates
+    if not named:
+        return data, groups, covariates
+    import narwhals.stable.v2 as nw
+
+    frame = nw.from_native(data, pass_through=True)
+    if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
+        raise TypeError(f"{named[0]!r} names a column, so the data must be a DataFrame; or pass its values")
+    for name in set(named) - set(names := frame.collect_schema().names()):
+        raise ValueError(f"no column of the data is named {name!r}; the names are {names}")
+    known = frame.select(*dict.fromkeys(named))
+    known = known.collect() if isinstance(known, nw.LazyFrame) else known
+    return (
+        frame.drop(*set(named)).to_native(),
+        np.array(known[groups].to_list(), object) if isinstance(groups, str) else groups,
+        known.select(*listed).to_native() if has_names and listed else covariates,
+    )
+
+
+def _coded(groups: Any, counts: np.ndarray) -> tuple[dict[Any, int], np.ndarray]:
+    """The labels of the rows that count, and each row's place among them."""
+    if np.ma.is_masked(groups) or is_instance(groups, "pyarrow", "Array", "ChunkedArray"):
+        groups = groups.tolist() if np.ma.is_masked(groups) else groups.to_pylist()  # with None for a gap
+    values = np.array(groups, object) if isinstance(groups, list | tuple) else np.asarray(groups)
+    if values.shape != counts.shape:
+        raise ValueError(f"groups must have one label for each row, {counts.shape}, not {values.shape}")
+    codes, labels = np.zeros(len(values), np.intp), dict[Any, int]()
+    if values.dtype.kind in "biuf":
+        distinct, codes[counts] = np.unique(values[counts], return_inverse=True)
+        labels = {label: place for place, label in enumerate(distinct.tolist())}
+    else:
+        codes[counts] = [labels.setdefault(label, len(labels)) for label in values[counts].tolist()]
+    for label, place in labels.items():
+        if label is None or type(label).__name__ == "NAType" or label != label:
+            raise ValueError(
+                f"groups has no label at row {(counts & (codes == place)).argmax()}; drop such rows, or give "
+                "them a label of their own"
+            )
+    return labels, codes
+
+
+def _covariates(covariates: Any, counts: np.ndarray) -> tuple[list[str], np.ndarray]:
+    try:
+        table = table_of(covariates)
+        values = np.concatenate(list(table.parts()), dtype=float)
+    except (ValueError, TypeError) as error:
+        raise type(error)(f"in covariates: {error}. Categories go in groups") from None
+    if values.shape[:-1] != counts.shape:
+        raise ValueError(f"covariates must have {len(counts)} rows, as the data do, not shape {values.shape}")
+    names, values[~counts] = table.names or [f"z{column}" for column in range(values.shape[1])], 0
+    if (is_bad := ~np.isfinite(values)).any():
+        row, column = checks.first_index(is_bad)
+        raise ValueError(
+            f"covariate {names[column]!r} is {values[row, column]} at row {row}; only measurements may be "
+            "missing, so drop such rows"
+        )
+    return names, values
+
+
+def _without_ignored(table: Table, counts: np.ndarray) -> Table:
+    """A row of weight 0 may hold anything."""
+
+    def parts() -> Iterator[np.ndarray]:
+        start = 0
+        for part in table.parts():
+            is_kept, start = counts[start : start + len(part), None], start + len(part)
+            yield part if is_kept.all() else np.where(is_kept, part, np.nan)
+
+    return table._replace(parts=parts)
