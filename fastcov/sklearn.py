@@ -80,6 +80,8 @@ class BayesianCovariance(EmpiricalCovariance):
         rows = validate_data(
             self, X, dtype=np.float64, ensure_all_finite="allow-nan", ensure_min_samples=fewest
         )
+        if sample_weight is not None and not np.asarray(sample_weight).any():
+            raise ValueError("every sample_weight is zero, so there are no rows to fit")
         seed = check_random_state(self.random_state).randint(2**31, size=4)
         data = X if _has_declared_types(X) else rows
         self.posterior_ = fit(

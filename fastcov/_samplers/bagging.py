@@ -19,6 +19,8 @@ from .draws import chunks
 _MOST_BAGS = 1021  # a prime, so that chains do not share bags in step
 _MOST_ROWS = 1024
 _SKEWED_ROWS = 32  # the others sway so little that only their weights' variance matters
+_SLIGHT_SWAY = 0.01  # of the total, below which that holds too
+_SIGNS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1) * 2.0 - 1
 _LARGEST_SHARE = 0.98  # of any direction's variance that the rows' weights may take away
 _LEAST_GAIN = 0.004  # in variance, that is worth the work
 
@@ -85,13 +87,15 @@ def _reweighed(
     whitened = whitened @ (axes * np.sqrt(say / n / (spreads / _LARGEST_SHARE).clip(1))) @ axes.T
     variances = excess.variances / counts.clip(1)
     sways = variances * np.square(counts * np.square(whitened).sum(1))
-    changes = _weights(variances, sways, bags, rng)
-    changes *= (n / (changes @ counts))[:, None]
-    changes -= 1
-    factors, weighted = np.zeros((bags, d, d)), whitened * counts[:, None]
+    noise, steps = _weight_noise(variances, sways, bags, rng)
+    # A row's weight is 1 + step * noise. Both that and the scaling to a total of n are applied to the sums.
+    factors, weighted = np.zeros((bags, d, d)), whitened * (counts * steps)[:, None]
     for j in range(d):
-        factors[:, j, : j + 1] = changes @ (whitened[:, : j + 1] * weighted[:, j, None])
-    factors += np.eye(d)
+        factors[:, j, : j + 1] = noise @ (whitened[:, : j + 1] * weighted[:, j, None])
+    scatter = (whitened.T * counts) @ whitened
+    factors += scatter
+    factors *= per_matrix(n / (n + noise @ (counts * steps)))
+    factors += np.eye(d) - scatter
     # With gaps, an entry rests on fewer rows, and each of them moves it further.
     gains = (n + d + 2) / ((shown.T * counts) @ shown + d + 2)
     for chunk in chunks(bags, d * d):
@@ -108,19 +112,22 @@ def _reweighed(
     return np.matmul(np.linalg.inv(np.linalg.cholesky(mean / bags)), factors, out=factors)
 
 
-def _weights(variances: np.ndarray, sways: np.ndarray, bags: int, rng: np.random.Generator) -> np.ndarray:
-    """(bag, row), with mean 1: a scaled beta for the rows that sway most, and else one of two values."""
-    m = len(variances)
-    bits = np.unpackbits(rng.integers(256, size=(bags, -(-m // 8)), dtype=np.uint8), 1, m)
-    steps = np.sqrt(variances.clip(None, 1))
-    weights = bits * (2 * steps)
-    weights += 1 - steps
+def _weight_noise(
+    variances: np.ndarray, sways: np.ndarray, bags: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """(bag, row) with mean 0, and each row's step: a beta for the rows that sway most, and else a sign."""
+    m, steps = len(variances), np.sqrt(variances.clip(None, 1))
+    noise = _SIGNS.take(rng.integers(256, size=(bags, -(-m // 8)), dtype=np.uint8), 0).reshape(bags, -1)[
+        :, :m
+    ]
     skewed = np.argsort(-sways)[:_SKEWED_ROWS]
-    variances = variances[skewed := skewed[variances[skewed] > 0.1]]
+    is_slight = (sways[skewed] < _SLIGHT_SWAY * sways.sum()) & (variances[skewed] <= 1)
+    variances = variances[skewed := skewed[(variances[skewed] > 0.1) & ~is_slight]]
     largest = 1 + 1.3 * np.maximum(variances, np.sqrt(variances))
     size = (largest - 1) / variances - 1
-    weights[:, skewed] = largest * rng.beta(size / largest, size * (1 - 1 / largest), (bags, len(skewed)))
-    return weights
+    noise[:, skewed] = largest * rng.beta(size / largest, size * (1 - 1 / largest), (bags, len(skewed))) - 1
+    steps[skewed] = 1
+    return noise, steps
 
 
 def _in_time(dependence: Dependence, say: float, bags: int, rng: np.random.Generator) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 
 import fastcov as fc
 
+from .._integration.sobol import Points
 from .._kernels.base.blocks import prange_driver
 from .._kernels.base.pool import pool_driver
 from .._kernels.linalg.unrolled import LARGEST_UNROLLED
@@ -41,6 +42,7 @@ def calls() -> Iterator[tuple[str, Callable[..., Any]]]:
         prior = fc.InverseWishart(d + 2, np.eye(d))
         yield f"draws and densities, d = {d}", functools.partial(_draw_and_evaluate, prior, size)
         proposal = fc.conjugate(rows, prior).distribution
+        yield f"expect, d = {d}", functools.partial(_expect, proposal)
         yield (
             f"importance, d = {d}",
             functools.partial(fc.importance, rows, prior, draws=size, proposal=proposal, rng=0),
@@ -78,6 +80,12 @@ def _exponential_variances(covariance: np.ndarray) -> float:
 
 def _draw_and_evaluate(distribution: fc.InverseWishart, size: int, workers: int) -> None:
     distribution.logpdf(distribution.rvs(1 if workers == 1 else size, rng=0, workers=workers))
+
+
+def _expect(distribution: fc.InverseWishart, workers: int) -> None:
+    kinds: tuple[Points, ...] = None, "random"
+    for points in kinds:
+        distribution.expect(lambda x: x[:, 0, 0], draws=4096, points=points, vectorized=True, rng=0)
 
 
 def _closed_forms(rows: np.ndarray, prior: fc.InverseWishart, workers: int) -> None:

@@ -59,7 +59,7 @@ def chain_mean(post):
 
 def assert_matches_weighted_draws(post, X, log_prior, mean_prior):
     """The proposal is wide kernels about some of the chains' draws; the weights correct whatever they are."""
-    centres, rng = post.draws[:, ::200].reshape(-1, 3, 3), np.random.default_rng(0)
+    centres, rng = post.draws[:, ::80].reshape(-1, 3, 3), np.random.default_rng(0)
     kernels = fc.InverseWishart(30, 28 * centres)
     draws = kernels.rvs(30_000 // len(centres), rng=rng).reshape(-1, 3, 3)
     log_likelihood, means = observed_likelihood(X, draws, mean_prior)

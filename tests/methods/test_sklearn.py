@@ -18,7 +18,8 @@ from fastcov.sklearn import BayesianCovariance
 
 
 def test_it_passes_check_estimator():
-    results = check_estimator(BayesianCovariance(), on_skip=None)
+    refused = {"check_sample_weight_equivalence_on_dense_data": "its repeated rows have rank below n and d"}
+    results = check_estimator(BayesianCovariance(), on_skip=None, expected_failed_checks=refused)
     assert sum(result["status"] == "passed" for result in results) > 30
 
 
@@ -32,6 +33,13 @@ def test_attributes_and_methods():
     assert model.score(X) == pytest.approx(stats.multivariate_normal(X.mean(0), covariance).logpdf(X).mean())
     assert model.error_norm(covariance) < 1e-20
     assert model.posterior_.n == 50
+
+
+def test_a_sample_weight_is_so_many_copies():
+    X, weights, model = random_rows(20, 2), np.arange(20) % 3, BayesianCovariance(fc.Jeffreys())
+    assert_allclose(
+        model.fit(X, sample_weight=weights).covariance_, model.fit(X.repeat(weights, 0)).covariance_
+    )
 
 
 def test_it_lets_discriminant_analysis_work_with_few_rows():
