@@ -12,7 +12,7 @@ import numba
 from llvmlite import binding
 
 from .. import __version__
-from .._kernels.base.cache import SUFFIX, cache_folders
+from .._kernels.base.cache import BITCODE_SUFFIX, SUFFIX, cache_folders
 from .._kernels.base.compilation import build_digest, cpu_features
 from .._runtime.machine import cores, cpu_quota, memory_bytes
 from .._runtime.memory import size_text
@@ -67,7 +67,8 @@ def _version(distribution: str) -> str:
 def _cache_contents(folders: list[Path]) -> str:
     files = [path for folder in folders for path in folder.glob(f"*{SUFFIX}")]
     current = sum(build_digest() in path.name for path in files)
-    megabytes = sum(path.stat().st_size for path in files) / 1e6
+    callees = [path for folder in folders for path in folder.glob(f"*{BITCODE_SUFFIX}")]
+    megabytes = sum(path.stat().st_size for path in files + callees) / 1e6
     return (
         f"{current} compiled, and {len(files) - current} for another version or processor; {megabytes:.1f} MB"
     )

@@ -66,6 +66,15 @@ def test_cold_processes_share_a_cache_that_an_edit_makes_stale(install):
     assert (value != expected(5), compilations) == (True, "1")
 
 
+def test_a_new_kernel_takes_its_callees_from_the_cache(install):
+    watched = "from numba.core import event\npasses = event.RecordingListener()\n"
+    watched += "event.register('numba:run_pass', passes)\n{}"
+    watched += "print(*sorted({{record.data['qualname'][:9] for _, record in passes.buffer}}))"
+    assert "next_bits" in run_code(watched.format(BITS.format(count=5))).split()
+    value, _, _, *compiled = run_code(watched.format(BITS.format(count=6))).split()
+    assert (value, compiled) == (expected(6), ["last_bits"])
+
+
 def test_it_runs_with_nowhere_to_write(install):
     # Permissions do not stop root, so files stand where the cache folders would have to be.
     for package in install.rglob("__init__.py"):

@@ -4,20 +4,20 @@ import functools
 import hashlib
 import types
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
-import llvmlite
 import numba
 from llvmlite import binding
+from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, overload
 
-from .cache import KernelCache
+from .cache import KernelCache, source_digest
+from .pipeline import CalleeCompiler, EntryCompiler
 
 # fastmath is set, and not left to its default, because a callee without it inherits its caller's flags.
-_OPTIONS = {"error_model": "numpy", "fastmath": False, "nogil": True}
-_NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": False, "nogil": True}
+_CALLEE = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": CalleeCompiler}
 
 
 def cpu_features() -> set[str]:
@@ -30,22 +30,36 @@ def cpu_features() -> set[str]:
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """A small step that dissolves into the kernel that calls it. Not callable from Python."""
-    return numba.njit(forceinline=True, **_OPTIONS, **_NO_WRAPPERS)(function)
+    return _callee(function, forceinline=True)
 
 
 def glue(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Calls to subroutines, pasted into the caller. Compiled alone, they would be optimised once more."""
-    return numba.njit(inline="always", **_OPTIONS, **_NO_WRAPPERS)(function)
+    """Calls to subroutines, pasted into the caller before its types are known."""
+    return numba.njit(inline="always", **_CALLEE)(function)
 
 
 def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
     """A loop that kernels call. Not callable from Python."""
-    return numba.njit(forceinline=False, **_OPTIONS, **_NO_WRAPPERS)(function)
+    return _callee(function, forceinline=False)
+
+
+def _callee(function: Callable[..., Any], *, forceinline: bool) -> Any:
+    """Numba would compile it anew for each constant that it gets, such as a counter's first value."""
+    dispatcher = numba.njit(forceinline=forceinline, **_CALLEE)(function)
+    template_for = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda kinds, named: template_for(tuple(map(_plain, kinds)), named)
+    return dispatcher
+
+
+def _plain(kind: Any) -> Any:
+    if isinstance(kind, numba.types.Tuple | numba.types.UniTuple):
+        return numba.types.BaseTuple.from_types([_plain(each) for each in kind])
+    return numba.types.unliteral(kind)
 
 
 def by_type(choose: Callable[..., Any]) -> Callable[..., Any]:
     """An inline step whose code `choose` picks, at compile time, from the types of its arguments."""
-    overload(choose, jit_options={"forceinline": True, **_OPTIONS}, strict=False)(choose)
+    overload(choose, jit_options={"forceinline": True, **_CALLEE}, strict=False)(choose)
     return choose
 
 
@@ -87,7 +101,9 @@ def bind(function: Callable[..., Any], **bound: Any) -> Callable[..., Any]:
 def kernel(function: Callable[..., Any], *, options: dict[str, bool] | None = None, **bound: Any) -> Any:
     """An entry point, cached on disk. Callers must use only one signature of it."""
     function = bind(function, **bound)
-    dispatcher = numba.njit(**{"no_cfunc_wrapper": True, **_OPTIONS, **(options or {})})(function)
+    options = {"no_cfunc_wrapper": True, **_OPTIONS, **(options or {})}
+    compiler = Compiler if options.get("parallel") else EntryCompiler
+    dispatcher = numba.njit(pipeline_class=compiler, **options)(function)
     dispatcher._cache = KernelCache(function.__qualname__)
     return dispatcher
 
@@ -107,9 +123,7 @@ def _describe(value: Any) -> str:
 @functools.cache
 def build_digest() -> str:
     """Of the sources of the kernels, the compiler and the processor."""
-    digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(path.read_bytes())
     processor = numba.config.CPU_NAME or binding.get_host_cpu_name()
-    digest.update(repr((numba.__version__, llvmlite.__version__, processor, sorted(cpu_features()))).encode())
-    return digest.hexdigest()[:12]
+    return hashlib.sha256(repr((source_digest(), processor, sorted(cpu_features()))).encode()).hexdigest()[
+        :12
+    ]
