@@ -25,7 +25,8 @@ def described(docstring):
 
 def is_result(item):
     """Whether it is a class that users get from a function, and never call."""
-    return inspect.isclass(item) and item.__name__.endswith(("Posterior", "Summary", "Warning", "Weighted"))
+    endings = "Difference", "Edges", "Posterior", "Summary", "Warning", "Weighted"
+    return inspect.isclass(item) and item.__name__.endswith(endings)
 
 
 def parameters(path, item):

@@ -20,8 +20,9 @@ workers : int, optional
     The most threads to use; all cores by default. No result depends on it.
 progress : bool, optional
     Whether to show a progress bar; by default only for a long run on a terminal.
-of : str
-    "covariance", "precision", "correlation" or "partial_correlation", of shape (d, d); or "sd", (d,).
+of : str or callable
+    "covariance", "precision", "correlation" or "partial_correlation", of shape (d, d); "sd", (d,); or a
+    function from a covariance matrix to a number or an array, which runs compiled if it is ``@njit``.
 level : float
     The probability of each equal-tailed credible interval, between 0 and 1.
 size : int or tuple of int, optional
@@ -54,6 +55,8 @@ from ._models.lkj import LKJ
 from .distributions import InverseWishart, Wishart
 from .posterior import (
     ChainPosterior,
+    Difference,
+    Edges,
     EmpiricalBayesPosterior,
     ExactPosterior,
     ImportancePosterior,
@@ -63,6 +66,7 @@ from .posterior import (
     Summary,
     TrendWarning,
     UnreliableRunWarning,
+    difference,
 )
 
 __version__ = "0.1.0"
@@ -71,6 +75,8 @@ __all__ = [
     "LKJ",
     "ChainPosterior",
     "CustomPrior",
+    "Difference",
+    "Edges",
     "EmpiricalBayesPosterior",
     "ExactPosterior",
     "FactorShrinkage",
@@ -89,6 +95,7 @@ __all__ = [
     "UnreliableRunWarning",
     "Wishart",
     "conjugate",
+    "difference",
     "empirical_bayes",
     "fit",
     "gibbs",

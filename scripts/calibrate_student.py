@@ -152,7 +152,7 @@ CASES = [
 ]
 
 if __name__ == "__main__":
-    count, word = int(sys.argv[1]) if sys.argv[1:] else 1000, "".join(sys.argv[2:])
+    count, word = int(sys.argv[1]) if sys.argv[1:] else 400, "".join(sys.argv[2:])
     print(f"{count} data sets a case. The least Kolmogorov-Smirnov p-value of {len(STATISTICS)} statistics:")
     for seed, case in enumerate(CASES):
         if word in str(case):

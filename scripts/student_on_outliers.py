@@ -17,9 +17,7 @@ def correlations(d, rho):
 
 def outlier(count):
     """150 Gaussian rows with sd 1 about a level, before and after a random cell is multiplied by ten."""
-    print(
-        "d, correlation, level: row named; the largest move of a correlation as median, 95%, worst; Gaussian"
-    )
+    print("d, correlation, level: row named; largest move (median, worst); moves under 0.03; the sample's")
     for d, rho, level in (2, 0.7, 0), (2, 0.7, 5), (2, 0, 5), (4, 0.7, 5), (4, 0.3, 5), (10, 0.5, 5):
         rng, moves, named = np.random.default_rng(d), [], 0
         for _ in range(count):
@@ -29,11 +27,15 @@ def outlier(count):
             before, after = (fc.fit(rows, likelihood="student", rng=rng) for rows in (clean, spoilt))
             named += bool(re.search(rf"row {row}\b", " ".join(after.summary(of="sd").notes)))
             change = after.mean("correlation") - before.mean("correlation")
-            moves.append([abs(change).max(), abs(np.corrcoef(spoilt.T) - np.corrcoef(clean.T)).max()])
-        student, gaussian = np.transpose(moves)
+            moves.append(
+                abs(np.array([change, np.corrcoef(spoilt.T) - np.corrcoef(clean.T)]))[
+                    :, *np.triu_indices(d, 1)
+                ]
+            )
+        student, sample = np.swapaxes(moves, 0, 1)
         print(
-            f"{d:2}, {rho}, {level}: {named / count:.2f}; {np.quantile(student, [0.5, 0.95, 1]).round(3)}, "
-            f"{(student < 0.03).mean():.2f} under 0.03; {np.median(gaussian):.2f}",
+            f"{d:2}, {rho}, {level}: {named / count:.2f}; {np.quantile(student.max(1), [0.5, 1]).round(3)}; "
+            f"{(student < 0.03).mean():.2f}; {np.median(sample.max(1)):.2f}",
             flush=True,
         )
 
@@ -56,5 +58,5 @@ def coverage(count):
 
 if __name__ == "__main__":
     {"outlier": outlier, "coverage": coverage}[sys.argv[1] if sys.argv[1:] else "outlier"](
-        int(sys.argv[2]) if sys.argv[2:] else 200
+        int(sys.argv[2]) if sys.argv[2:] else 40
     )

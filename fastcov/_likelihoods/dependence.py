@@ -39,7 +39,7 @@ def dependence_of(
     # Scattered gaps hide some of the likeness, and a run of them shortens the series.
     continuity = (1 + (seen[1:] & seen[:-1]).sum()) / (1 + seen[1:].sum())
     correlations, lengths = (
-        _level_correlations(components, continuity),
+        level_correlations(components, continuity),
         n * (shares / continuity).clip(0.02, 1),
     )
     variances = 2 * correlations @ correlations.T / np.minimum(lengths, lengths.T) * (1 + np.eye(d))
@@ -67,7 +67,7 @@ def _autocovariances(series: np.ndarray) -> np.ndarray:
     return np.fft.irfft(spectrum.real**2 + spectrum.imag**2, length)[..., : n // 3 + 1] / n
 
 
-def _level_correlations(components: np.ndarray, continuity: float) -> np.ndarray:
+def level_correlations(components: np.ndarray, continuity: float) -> np.ndarray:
     """From lag 1: as measured while they stand clear of the noise, or an AR(1) if that has more memory."""
     n, covariances = components.shape[1], _autocovariances(components)
     measured = (covariances[:, 1:] / covariances[:, :1].clip(1e-300) / continuity).clip(-1, 1)

@@ -1,10 +1,13 @@
 """What a sampler hands to the summaries: a stream of weighted blocks of matrices."""
 
 import abc
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import numpy as np
+
+from .._runtime.seeds import generator
 
 _FLOATS_IN_CHUNK = 2**18
 
@@ -39,6 +42,21 @@ class Draws(abc.ABC):
             parts.append(matrices[picks[order[first:last]] - start])
             start += len(matrices)
         return np.concatenate(parts)[order.argsort()]
+
+
+class RemadeDraws(Draws):
+    """What `fill` writes into arrays (count, *shape), from a fixed seed."""
+
+    def __init__(
+        self, fill: Callable[[np.ndarray, np.random.Generator], None], shape: tuple[int, ...], count: int
+    ) -> None:
+        self._fill, self._shape, self.count = fill, shape, count
+
+    def blocks(self) -> Iterator[Block]:
+        rng = generator(0)
+        for chunk in chunks(self.count, math.prod(self._shape)):
+            self._fill(matrices := np.empty((chunk.stop - chunk.start, *self._shape)), rng)
+            yield matrices, None
 
 
 class StoredDraws(Draws):

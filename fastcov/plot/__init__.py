@@ -15,5 +15,6 @@ from ._density import density
 from ._diagnostics import traces, weights
 from ._ellipse import ellipse
 from ._entries import correlations, intervals
+from ._network import network
 
-__all__ = ["COLOURS", "correlations", "density", "ellipse", "intervals", "traces", "weights"]
+__all__ = ["COLOURS", "correlations", "density", "ellipse", "intervals", "network", "traces", "weights"]

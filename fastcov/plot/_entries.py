@@ -118,6 +118,8 @@ def intervals(
 
 def _require_entries(post: Posterior, of: str) -> tuple[np.ndarray, ...]:
     require_one(post)
+    if callable(of):
+        raise TypeError("of must be the name of a quantity here; for a function, use post.summary(of=func)")
     if of == "sd":
         return (np.arange(post.dim),)
     entries = np.triu_indices(post.dim, 1 if of in _CORRELATIONS else 0)

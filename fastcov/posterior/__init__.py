@@ -3,6 +3,8 @@
 from .._warnings import UnreliableRunWarning
 from .base import Posterior
 from .chain import ChainPosterior
+from .difference import Difference, difference
+from .edges import Edges
 from .empirical import EmpiricalBayesPosterior
 from .exact import ExactPosterior
 from .gibbs import GibbsPosterior
@@ -13,6 +15,8 @@ from .summary import Summary
 
 __all__ = [
     "ChainPosterior",
+    "Difference",
+    "Edges",
     "EmpiricalBayesPosterior",
     "ExactPosterior",
     "GibbsPosterior",
@@ -23,4 +27,5 @@ __all__ = [
     "Summary",
     "TrendWarning",
     "UnreliableRunWarning",
+    "difference",
 ]

@@ -12,17 +12,27 @@ from .. import _checks as checks
 from .._integration.expectation import Estimate, Request
 from .._integration.sobol import Points
 from .._likelihoods.gaussian import Observed
+from .._likelihoods.pair_scores import pair_scores
 from .._linalg import standardise
 from .._models.target import Tails
 from .._runtime.memory import allocate
 from .._runtime.seeds import Seed, generator
 from .._runtime.workers import KeepsWorkers, honours_workers
+from .._samplers.draws import Draws, RemadeDraws
+from .edges import Edges
+from .estimates import require_tails
 from .export import arviz_data
-from .quantities import Of, Quantity, quantity_named
+from .functions import FunctionOfDraws
+from .predictive import RowMixture, log_densities
+from .quantities import QUANTITIES, AnyOf, Quantity, quantity_named
 from .remarks import gaussian_remarks
 from .summary import Section, Summary
 
 IMPROPER_PRIOR = "the log evidence exists only for a proper prior, and a Jeffreys prior is improper"
+
+# For a posterior that keeps no draws: it makes the usual number, or as few as the least if they are large.
+_USUAL_DRAWS, _FEWEST_DRAWS, _FLOATS_IN_DRAWS = 40_000, 1000, 2**25
+_DRAWS_IN_TAIL, _MOST_DRAWS = 10, 10**6
 
 
 class Posterior(KeepsWorkers, abc.ABC):
@@ -70,20 +80,27 @@ class Posterior(KeepsWorkers, abc.ABC):
             raise ValueError("the mean is unknown and there are no rows; use a NormalInverseWishart prior")
         return self._observed.location.copy()
 
-    def mean(self, of: Of = "covariance") -> np.ndarray:
+    def mean(self, of: AnyOf = "covariance") -> Any:
         """The posterior mean of each entry; `ValueError` if the rows are too few for it to exist."""
+        if callable(of):
+            return self._of_function(of, self._draws()).moment(1)
         return self._mean(self._with_moment(of, 1))
 
-    def std(self, of: Of = "covariance") -> np.ndarray:
+    def std(self, of: AnyOf = "covariance") -> Any:
         """The posterior standard deviation of each entry; `ValueError` if it does not exist."""
+        if callable(of):
+            return self._of_function(of, self._draws()).moment(2)
         return self._std(self._with_moment(of, 2))
 
-    def interval(self, level: float = 0.95, of: Of = "covariance") -> tuple[np.ndarray, np.ndarray]:
+    def interval(self, level: float = 0.95, of: AnyOf = "covariance") -> tuple[Any, Any]:
         """The ends (low, high) of each entry's equal-tailed credible interval.
 
         A sampled posterior raises `ValueError` for a level that leaves less than one draw in each tail.
         """
-        low, high = self._quantiles(quantity_named(of), tail_probabilities(level))
+        probabilities = tail_probabilities(level)
+        if callable(of):
+            return self._of_function(of, self._draws_for(probabilities)).interval(probabilities)
+        low, high = self._quantiles(quantity_named(of), probabilities)
         return low, high
 
     def rvs(self, size: int | tuple[int, ...] | None = None, *, rng: Seed = None) -> np.ndarray:
@@ -103,6 +120,43 @@ class Posterior(KeepsWorkers, abc.ABC):
             self._fill_deviations(out.reshape(-1, *location.shape), spread, generator(rng))
         out += location
         return out
+
+    def log_predictive(self, rows: Any) -> Any:
+        """The log density of each new row, averaged over the posterior. Sum it to compare fits.
+
+        A missing cell is integrated out, so an empty row scores 0. Each row is scored alone.
+
+        Parameters
+        ----------
+        rows : array_like of shape (n, d) or (d,), or DataFrame
+            Rows that the fit has not seen. Named columns are matched by name. A batch also takes (k, n, d).
+
+        Returns
+        -------
+        ndarray of shape (n,), or float for one row
+        """
+        location, mixture = self.location, self._row_mixture()
+        mixture = mixture._replace(sizes=mixture.sizes * (1 + 1 / self._observed.mean_precision))
+        return log_densities(rows, self._observed.names, location, mixture)
+
+    def edges(self, fdr: float = 0.05) -> Edges:
+        """The pairs of columns whose partial correlation can be called real.
+
+        They are tested on the data, so that no prior can make or hide one. The tests allow for missing cells,
+        heavy tails and time order, and need no more rows than columns.
+
+        Parameters
+        ----------
+        fdr : float
+            The false discovery rate: the share of the listed pairs that may be false, on average.
+        """
+        if (fdr := checks.number_above(fdr, "fdr", 0)) >= 1:
+            raise ValueError(f"fdr must be below 1, as in 0.05, not {fdr:g}")
+        if self.batch_shape:
+            raise ValueError(
+                f"edges takes one data set, not a batch of {self.batch_shape[0]}; fit one at a time"
+            )
+        return Edges(self, pair_scores(self._observed, self._test_inflation()), fdr)
 
     @honours_workers
     def expect(
@@ -136,18 +190,23 @@ class Posterior(KeepsWorkers, abc.ABC):
         return request.answer(self._expectation(request))
 
     def summary(
-        self, level: float = 0.95, of: Of | Sequence[Of] = ("sd", "correlation", "covariance")
+        self, level: float = 0.95, of: AnyOf | Sequence[AnyOf] = ("sd", "correlation", "covariance")
     ) -> Summary:
         """A `Summary`: a labelled table of means, standard deviations and intervals, with the diagnostics.
 
         Parameters
         ----------
-        of : str or sequence of str
+        of : str, function, or a sequence of them
             The quantities to show, each as for `mean`.
         """
         probabilities, sections, notes = tail_probabilities(level), [], self._notes()
         names: Any = of if isinstance(of, list | tuple) else [of]
         for name in names:
+            if callable(name):
+                sections.append(
+                    self._of_function(name, self._draws_for(probabilities)).section(probabilities)
+                )
+                continue
             quantity = quantity_named(name)
             columns = self._summary_columns(quantity, probabilities)
             if not self._has_moment(quantity, 2).all():
@@ -176,6 +235,34 @@ class Posterior(KeepsWorkers, abc.ABC):
         verdict = "; failed its diagnostics" if self.problems else ""
         return f"<{type(self).__name__}: {self._method}; {self._size_text()}{verdict}>"
 
+    def _draws(self, fewest: int = 0) -> Draws:
+        """For what has no closed form; the same every time. Only fresh draws can heed `fewest`."""
+        count = max(
+            fewest,
+            _FEWEST_DRAWS,
+            min(_USUAL_DRAWS, _FLOATS_IN_DRAWS // (math.prod(self.batch_shape) * self.dim**2)),
+        )
+        return RemadeDraws(self._fill_draws, (*self.batch_shape, self.dim, self.dim), count)
+
+    def _draws_for(self, probabilities: np.ndarray) -> Draws:
+        draws = self._draws(min(math.ceil(_DRAWS_IN_TAIL / probabilities[0]), _MOST_DRAWS))
+        if not self.problems:
+            require_tails(draws, probabilities)
+        return draws
+
+    def _of_function(self, func: Callable[[np.ndarray], Any], draws: Draws) -> FunctionOfDraws:
+        both = QUANTITIES["covariance"], QUANTITIES["precision"]
+        sure_order = sum(all(self._has_moment(each, order).all() for each in both) for order in (1, 2))
+        return FunctionOfDraws(func, draws, sure_order)
+
+    def _row_mixture(self) -> RowMixture:
+        """Of rows about `location`, before the spread that `mean_precision` adds."""
+        return RowMixture(self._draws())
+
+    def _test_inflation(self) -> float:
+        """The variance of a correlation of the observed scatter, over that of Gaussian rows."""
+        return 1.0
+
     def _size_text(self) -> str:
         if self.batch_shape:
             return f"{math.prod(self.batch_shape)} data sets, d = {self.dim}"
@@ -198,7 +285,7 @@ class Posterior(KeepsWorkers, abc.ABC):
             return np.broadcast_to(order < self._tails.precision_order, self.batch_shape)
         return np.asarray(self._tails.df > self.dim - 1 + 2 * order * quantity.power) | (quantity.power == 0)
 
-    def _with_moment(self, of: str, order: int) -> Quantity:
+    def _with_moment(self, of: AnyOf, order: int) -> Quantity:
         quantity = quantity_named(of)
         if not (exists := self._has_moment(quantity, order)).all():
             item = checks.first_index(~exists)
@@ -243,6 +330,12 @@ class Posterior(KeepsWorkers, abc.ABC):
     @abc.abstractmethod
     def _fill_deviations(self, out: np.ndarray, spread: np.ndarray, rng: np.random.Generator) -> None:
         """Draws of N(0, spread^2 Sigma), each with its own Sigma from the posterior."""
+
+
+def quantity_and_draws(post: Posterior, of: AnyOf, probabilities: np.ndarray) -> tuple[Quantity, Draws]:
+    """All that it takes to find these quantiles of a quantity, or of its difference from another's."""
+    draws = post._draws_for(probabilities)
+    return post._of_function(of, draws).quantity if callable(of) else quantity_named(of), draws
 
 
 def tail_probabilities(level: float) -> np.ndarray:

@@ -8,6 +8,7 @@ from .. import _checks as checks
 from .._likelihoods.gaussian import Observed
 from .._linalg import outer
 from .._samplers.chain_sample import ChainSample
+from .predictive import RowMixture
 from .quantities import QUANTITIES
 from .sampled import SampledPosterior
 
@@ -58,6 +59,9 @@ class ChainPosterior(SampledPosterior):
 
     def _covariance_mcse(self) -> np.ndarray:
         return self._as_matrix(self._run.mcse()) * outer(self._units)
+
+    def _row_mixture(self) -> RowMixture:
+        return RowMixture(self._sample, shifts=0.0 if self._shifts is None else self._shifts)
 
     def _finish_predictions(self, out: np.ndarray, picks: np.ndarray, rng: np.random.Generator) -> None:
         if self._shifts is not None:

@@ -18,6 +18,7 @@ from . import estimates
 from .base import matrix_root
 from .empirical_mixture import Mixture, mixture_of
 from .exact import ExactPosterior
+from .predictive import RowMixture
 from .quantities import Quantity, correlation
 
 _DRAWS = 2000
@@ -180,6 +181,9 @@ class EmpiricalBayesPosterior(ExactPosterior):
             return super()._fresh_draws(count, rng)
         units = outer(self._units)
         return (matrices * units for matrices, _ in MixtureDraws(self._mixture, count, rng).blocks())
+
+    def _row_mixture(self) -> RowMixture:
+        return super()._row_mixture() if self._is_exact else RowMixture(self._draws())
 
     def _fill_draws(self, out: np.ndarray, rng: np.random.Generator) -> None:
         start = 0

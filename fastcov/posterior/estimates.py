@@ -24,20 +24,34 @@ def _values(quantity: Quantity, matrices: np.ndarray, units: np.ndarray, indices
 
 
 def for_each_entry(statistic: Statistic, draws: Draws, quantity: Quantity, units: np.ndarray) -> np.ndarray:
-    """Of the distinct entries, in `units`, where no square overflows. Memory is bounded by more passes."""
-    *batch, d = units.shape
+    """Of the distinct entries, in `units`, where no square overflows."""
+    d = units.shape[-1]
+    parts = passes(quantity, d, draws.count * units.size // d)
+    return np.concatenate(
+        [statistic(entry_values(draws, quantity, units, part), draws.weights) for part in parts], -1
+    )
+
+
+def passes(quantity: Quantity, d: int, floats_each: int) -> Iterator[np.ndarray]:
+    """The indices of the distinct entries, in parts that bound the memory."""
     indices = np.array(quantity.distinct(d))
+    return (indices[:, part] for part in chunks(max(1, indices.shape[1]), floats_each, _FLOATS_IN_PASS))
 
-    def passes() -> Iterator[np.ndarray]:
-        for entries in chunks(max(1, indices.shape[1]), draws.count * units.size // d, _FLOATS_IN_PASS):
-            values, start = np.empty((*batch, indices[:, entries].shape[1], draws.count)), 0
-            for matrices, _ in draws.blocks():
-                values[..., start : (start := start + len(matrices))] = _values(
-                    quantity, matrices, units, indices[:, entries]
-                )
-            yield statistic(values, draws.weights)
 
-    return np.concatenate(list(passes()), -1)
+def entry_values(draws: Draws, quantity: Quantity, units: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """Of shape (*batch, entry, draw)."""
+    values, start = np.empty((*units.shape[:-1], indices.shape[1], draws.count)), 0
+    for matrices, _ in draws.blocks():
+        values[..., start : (start := start + len(matrices))] = _values(quantity, matrices, units, indices)
+    return values
+
+
+def require_tails(draws: Draws, probabilities: np.ndarray) -> None:
+    if (effective := draws.effective_count) * probabilities[0] < 1:
+        raise ValueError(
+            f"level {1 - 2 * probabilities[0]:.12g} leaves less than one of the {effective:,.0f} "
+            "effective draws in each tail; lower it, or make more draws"
+        )
 
 
 def mean(values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:

@@ -14,12 +14,13 @@ from .._linalg import broadcast, diagonal, inverse, outer, standardise
 from .._models.target import Tails
 from .._runtime.normals import standard_normal
 from .._runtime.seeds import Seed
-from .._samplers.draws import chunks
+from .._samplers.draws import StoredDraws, chunks
 from ..distributions import InverseWishart, Wishart
 from ..distributions.base import expectation, parameters_of, unchecked
 from ..distributions.inverse_wishart import mean_of, std_of
 from .base import IMPROPER_PRIOR, Posterior, matrix_root
 from .marginals import Correlation, InverseWishartEntry, WishartEntry, chi_square_quantile
+from .predictive import RowMixture
 from .quantities import QUANTITIES, Quantity, correlation, partial_correlation
 
 
@@ -140,6 +141,12 @@ class ExactPosterior(Posterior):
             chosen = np.broadcast_to((dfs == m)[..., None], rho.shape)
             values[..., chosen] = evaluate(float(m), rho[chosen])
         return pairs.assemble(values, self.dim, on_diagonal)
+
+    def _row_mixture(self) -> RowMixture:
+        df = self._variance_df[..., 0]
+        return RowMixture(
+            StoredDraws(broadcast(self._scale, (*self.batch_shape, self.dim, self.dim))[None]), df, 1 / df
+        )
 
     def _fill_draws(self, out: np.ndarray, rng: np.random.Generator) -> None:
         self.distribution.rvs(rng=rng, out=out)

@@ -14,7 +14,7 @@ from .._samplers.draws import Draws
 from .._samplers.weighted_sample import WeightedSample
 from .base import IMPROPER_PRIOR, tail_probabilities
 from .estimates import refined_quantiles
-from .quantities import QUANTITIES, Of, quantity_named
+from .quantities import QUANTITIES, AnyOf, quantity_named
 from .sampled import SampledPosterior
 
 
@@ -83,7 +83,7 @@ class ImportancePosterior(SampledPosterior):
         return read_only(sample.matrices), read_only(sample.weights)
 
     def interval(
-        self, level: float = 0.95, of: Of = "covariance", *, all_draws: bool = False
+        self, level: float = 0.95, of: AnyOf = "covariance", *, all_draws: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
         """The ends (low, high) of each entry's equal-tailed credible interval.
 
@@ -91,9 +91,9 @@ class ImportancePosterior(SampledPosterior):
         ----------
         all_draws : bool
             Make a run that is too long for the 64 MB sample again, in bounded memory, to place the ends as
-            accurately as the whole run allows.
+            accurately as the whole run allows. It does not apply to a function.
         """
-        if not all_draws or self.n_draws <= self._run.capacity:
+        if not all_draws or callable(of) or self.n_draws <= self._run.capacity:
             return super().interval(level, of)
         quantity = quantity_named(of)
         ends = refined_quantiles(

@@ -7,6 +7,7 @@ from .._likelihoods.order import Order
 from .._samplers.bagging import Bagged
 from .._samplers.chain_sample import ChainSample
 from .chain import ChainPosterior
+from .predictive import RowMixture, fitted_df
 from .remarks import for_batch, order_remarks, outlier_remarks, sketches_of
 
 
@@ -53,6 +54,14 @@ class RobustPosterior(ChainPosterior):
             for order, sketch in zip(self._orders, sketches_of(self._observed), strict=False)
         ]
         return for_batch(remarks, self._observed)
+
+    def _row_mixture(self) -> RowMixture:
+        """Resampled rows have no density, so t rows with the same covariance stand in for them."""
+        sketch, means, dfs = self._observed.sketch, self._covariance_mean(), np.full(self.batch_shape, np.inf)
+        for item, (index, bagged) in enumerate(zip(np.ndindex(self.batch_shape), self._bagged, strict=True)):
+            if sketch and len(bagged.counts):
+                dfs[index] = fitted_df(sketch.item(item), self.location[index], means[index])
+        return super()._row_mixture()._replace(dfs=dfs, sizes=1 - 2 / dfs)
 
     def _noise(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
         noise = super()._noise(shape, rng).reshape(shape[0], -1, self.dim)

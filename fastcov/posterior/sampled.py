@@ -26,6 +26,9 @@ class SampledPosterior(Posterior):
     def _sample(self) -> Draws:
         """The draws behind the summaries."""
 
+    def _draws(self, fewest: int = 0) -> Draws:
+        return self._sample
+
     def _in_data_units(self, quantity: Quantity, entries: np.ndarray, fixed: float) -> np.ndarray:
         return quantity.assemble(entries, self.dim, fixed) * quantity.unit(self._units)
 
@@ -49,11 +52,7 @@ class SampledPosterior(Posterior):
         return self._estimate(estimates.std, QUANTITIES["covariance"], 0.0)
 
     def _quantiles(self, quantity: Quantity, probabilities: np.ndarray) -> np.ndarray:
-        if (effective := self._sample.effective_count) * probabilities[0] < 1 and not self.problems:
-            raise ValueError(
-                f"level {1 - 2 * probabilities[0]:.12g} leaves less than one of the {effective:,.0f} "
-                "effective draws in each tail; lower it, or make more draws"
-            )
+        self._draws_for(probabilities)
         return self._estimate(functools.partial(estimates.quantiles, probabilities), quantity, 1.0)
 
     def _expectation(self, request: Request) -> Estimate:

@@ -8,6 +8,7 @@ from .._likelihoods.student import covariance_over_scale
 from .._linalg import per_matrix
 from .._samplers.student import StudentSample
 from .chain import ChainPosterior
+from .predictive import RowMixture
 
 _LOW_WEIGHT = 0.25
 _ROWS_NAMED = 5
@@ -38,8 +39,20 @@ class StudentPosterior(ChainPosterior):
         """The posterior mean of each row's weight, (n,): about 1 on average, and near 0 for an outlier."""
         return checks.read_only(self._run.row_weights)
 
+    @property
+    def _dfs(self) -> np.ndarray:
+        """Of shape (draw, *batch)."""
+        return np.moveaxis(self._run.dfs.reshape(*self.batch_shape, -1), -1, 0)
+
+    def _row_mixture(self) -> RowMixture:
+        return super()._row_mixture()._replace(dfs=self._dfs, sizes=1 / covariance_over_scale(self._dfs))
+
+    def _test_inflation(self) -> float:
+        """The observed scatter is of weighted rows, and the weights' own errors add this."""
+        return 1 + 2 / (float(np.median(self._run.dfs)) + self.dim)
+
     def _finish_predictions(self, out: np.ndarray, picks: np.ndarray, rng: np.random.Generator) -> None:
-        dfs = np.moveaxis(self._run.dfs.reshape(*self.batch_shape, -1), -1, 0)[picks]
+        dfs = self._dfs[picks]
         out *= np.sqrt(dfs / (covariance_over_scale(dfs) * rng.chisquare(dfs)))[..., None]
         super()._finish_predictions(out, picks, rng)
 

@@ -15,7 +15,7 @@ _ROWS_SHOWN = 80
 
 class Section(NamedTuple):
     quantity: str
-    entries: tuple[np.ndarray, ...]  # the columns of the data that each row is about
+    entries: tuple[np.ndarray, ...]  # the columns of the data that each row is about, or its label
     values: np.ndarray  # (*batch, entries, 4): mean, standard deviation, low, high
 
 
@@ -67,12 +67,7 @@ class Summary:
         blocks = ["\n".join([self.title, *self._remarks()])]
         for section in self.sections:
             if table := self._table(section, max_rows):
-                widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-                lines = [
-                    "  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
-                    for label, *cells in table
-                ]
-                blocks.append("\n".join(lines))
+                blocks.append("\n".join(aligned(table)))
         return "\n\n".join(blocks)
 
     def __repr__(self) -> str:
@@ -98,7 +93,7 @@ class Summary:
         entries = [each.tolist() for each in section.entries]  # NumPy's scalars are slow to format
         for item, index in enumerate(np.ndindex(section.values.shape[:-2])):
             for *columns, values in zip(*entries, section.values[index].tolist(), strict=True):
-                yield item, [self.names[column] for column in columns], values
+                yield item, [each if isinstance(each, str) else self.names[each] for each in columns], values
 
     def _table(self, section: Section, max_rows: int | None) -> list[list[str]]:
         tail = 100 * (1 - self.level) / 2
@@ -108,11 +103,20 @@ class Summary:
                 rest = math.prod(section.values.shape[:-1]) - max_rows
                 return [*table, [f"... {rest} more; see to_string()", "", "", "", ""]]
             prefix = f"[{item}] " if section.values.ndim > 2 else ""
-            table.append([prefix + ", ".join(map(_printable, labels)), *_estimates(values)])
+            table.append([prefix + ", ".join(map(printable, labels)), *_estimates(values)])
         return table if len(table) > 1 else []
 
 
-def _printable(name: str) -> str:
+def aligned(table: list[list[str]]) -> list[str]:
+    """Lines with a label on the left, and figures flush right."""
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return [
+        "  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
+        for label, *cells in table
+    ]
+
+
+def printable(name: str) -> str:
     return name if name.isprintable() else repr(name)
 
 

@@ -194,7 +194,7 @@ def test_grid_density_is_the_chosen_marginal():
     assert integrate.trapezoid(heights, points) == pytest.approx(1, abs=0.02)
 
 
-@pytest.mark.parametrize("function", [*MATRIX_PLOTS, plot.traces])
+@pytest.mark.parametrize("function", [*MATRIX_PLOTS, plot.network, plot.traces])
 def test_names_are_never_mathtext(function):
     # As mathtext, each of these would raise when drawn.
     post = fc.gibbs(fc.Scatter(DATA.matrix, 40, names=[r"$\nope$", r"$_$ \$", "$^$"]), rng=0)
@@ -265,3 +265,23 @@ def test_missing_matplotlib_names_the_extra(monkeypatch):
 def test_importing_loads_no_optional_library():
     code = "import sys, fastcov.plot, fastcov.study; print({'matplotlib', 'sklearn'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_the_network_joins_the_names_of_each_edge_in_the_colour_of_its_sign(post):
+    ax = plot.network(post)
+    names = {text.get_position(): text.get_text() for text in ax.texts}
+    positive, negative = (
+        ["".join(names[tuple(end)] for end in line) for line in lines.get_segments()]
+        for lines in ax.collections[:2]
+    )
+    assert sorted(names.values()) == NAMES
+    assert ("bc" in positive, negative) == (True, ["ab"])
+    assert len(positive) + 1 == len(post.edges())
+
+
+def test_a_wide_network_leaves_out_the_columns_without_an_edge():
+    covariance = np.eye(70)
+    covariance[3, 4] = covariance[4, 3] = 0.5
+    ax = plot.network(fc.conjugate(fc.Scatter(500 * covariance, 500), fc.Jeffreys()))
+    assert [text.get_text() for text in ax.texts] == ["x3", "x4"]
+    assert "68 columns have none" in ax.get_title()
