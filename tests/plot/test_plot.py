@@ -73,7 +73,8 @@ def test_ellipse_of_every_posterior(post):
     ax = plot.ellipse(post, ("a", "b"), truth=COVARIANCE)
     reach = stats.chi2.ppf(0.95, 2)
     assert mahalanobis(line(ax, "truth"), COVARIANCE[:2, :2]) == pytest.approx(reach)
-    assert mahalanobis(line(ax, "posterior"), post.mean()[:2, :2]) == pytest.approx(reach, rel=0.1)
+    average = post.rvs(4000, rng=0).mean(0)
+    assert mahalanobis(line(ax, "posterior"), average[:2, :2]) == pytest.approx(reach, rel=0.1)
     assert texts(ax.get_legend().get_texts()) == ["posterior", "95% credible band", "truth"]
     assert np.array_equal(line(ax, "posterior"), line(plot.ellipse(post), "posterior"))
 
