@@ -59,6 +59,19 @@ def dependence_of(
     return Dependence(basis, variances.clip(None, _LARGEST_VARIANCE), min(common, _LARGEST_VARIANCE), biases)
 
 
+def alternates(series: np.ndarray) -> np.ndarray:
+    """Whether each standardised series takes turns by design, as when each female is followed by her mate.
+
+    That adds no sampling variance. A random oscillation would make neighbours alike in size too.
+    """
+    n, squares = series.shape[1], np.square(series.clip(-2.5, 2.5))
+    squares -= squares.mean(1, keepdims=True)
+    levels, sizes = (
+        (x[:, 1:] * x[:, :-1]).sum(1) / np.square(x).sum(1).clip(1e-300) for x in (series, squares)
+    )
+    return (levels < -2 / np.sqrt(n)) & (sizes < levels**2 / 2)
+
+
 def _autocovariances(series: np.ndarray) -> np.ndarray:
     """At lags 0 to n / 3, along the last axis."""
     n = series.shape[-1]
@@ -80,7 +93,7 @@ def level_correlations(components: np.ndarray, continuity: float) -> np.ndarray:
     lags = max(int(measured.any(0).sum()), min(n // 3, int(5 / (1 - np.abs(first).max()))))
     measured, geometric = measured[:, :lags], np.cumprod(np.repeat(first, lags, 1), 1)
     has_more = np.square(measured).sum(1) > np.square(geometric).sum(1)
-    return np.where(has_more[:, None], measured, geometric)
+    return np.where(has_more[:, None], measured, geometric) * ~alternates(components)[:, None]
 
 
 def _added_variance(series: np.ndarray) -> float:

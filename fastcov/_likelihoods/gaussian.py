@@ -165,7 +165,7 @@ def _of_scatter(
     notes: tuple[str, ...] = ()
     if (terms := terms_in(summary)) > 1:
         n = np.asarray(np.maximum(n - (terms - 1), 0))
-        notes = (f"This is the covariance about a mean with {terms:,} terms, for the groups and covariates.",)
+        notes = (f"The groups and covariates are taken out of the covariance; the mean has {terms:,} terms.",)
     known = None, 0, notes, sketch_in(summary), mean is None, None, terms
     observed = Observed(summary.names, summary.n, location, precision, scatter, n, *known)
     return Likelihood(scatter, n, log_factor, observed, model)

@@ -10,6 +10,7 @@ import numpy as np
 import scipy
 
 from .._data.sketch import Sketch, Standardised
+from .dependence import alternates
 
 FEWEST_ROWS = 12
 
@@ -137,6 +138,7 @@ def _kind(values: np.ndarray, seen: np.ndarray, least_score: float, is_within_gr
     overlap = np.sqrt(np.square(values @ values.T / n).sum()).clip(1)
     likeness = _lagged(values, 1)
     scores = likeness * n / np.sqrt(_lagged(np.square(values), 1) * n).clip(np.sqrt(n))
+    scores[alternates(values)] = 0
     if is_within_groups:  # taking out their means makes the rows a little unlike
         return "time" if max(scores.max(), scores.sum() / overlap) > threshold else "none"
     is_alike = np.abs(scores) > threshold

@@ -159,6 +159,12 @@ def test_sorting_is_not_time(n):
     assert robust(rows[rows[:, 1].argsort()]).widening.mean() < 1.2
 
 
+def test_rows_that_take_turns_are_not_time():
+    rows = random_rows(400, 2) + 3 * (np.arange(400) % 2)[:, None]
+    assert robust(rows).widening.max() < 1.1
+    assert robust(autoregressive(400, -0.7)).ordered
+
+
 def test_prices_have_no_stable_covariance():
     with pytest.warns(fc.TrendWarning, match="no stable covariance"):
         posterior = robust(100 + laplace(500).cumsum(0))
