@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._checks import batch_item, first_index
+from .._linalg import diagonal, standardise
 
 Names: TypeAlias = Sequence[str] | None
 
@@ -91,6 +92,24 @@ def refuse_cells(
         )
     value = value.item() if isinstance(value, np.inexact) else value
     raise ValueError(f"{subject} has {value!r} {place}, but every cell must be a finite real number")
+
+
+def refuse_covariance(square: np.ndarray) -> None:
+    """Of one or more square tables. A wide matrix may be singular, or indefinite once it is rounded."""
+    d, square = square.shape[-1], square.astype(float)
+    if d < 2 or not square.size or not (diagonal(square) > 0).all():
+        return
+    with np.errstate(all="ignore"):
+        correlations = standardise(square)[1]
+        if not (np.abs(correlations - correlations.mT) < 1e-6).all():
+            return
+    is_bounded = d > 4 and (np.abs(correlations - np.eye(d)) < 1).all()
+    if is_bounded or np.linalg.eigvalsh(correlations).min() > 1e-12:
+        raise ValueError(
+            "the data are square and symmetric, so they look like a covariance or correlation matrix and not "
+            "like rows. If it is that of n rows, pass Scatter((n - 1) * matrix, n - 1). If they really are "
+            "rows, pass Scatter.from_data(rows)"
+        )
 
 
 def unrounded(parts: Iterable[np.ndarray], names: Names) -> Iterator[np.ndarray]:

@@ -80,6 +80,14 @@ def design_of(data: Any, assume_centered: bool, weights: Any, groups: Any, covar
     return Design(table.names, d, covariate_names, labels, blocks)
 
 
+def distinct(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of numbers, and each one's place among them. Small integers need no sorting."""
+    if labels.dtype.kind != "i" or not labels.size or labels.min() < 0 or labels.max() > 4 * labels.size:
+        return np.unique(labels, return_inverse=True)
+    is_present = np.bincount(labels) > 0
+    return np.flatnonzero(is_present), labels if is_present.all() else (is_present.cumsum() - 1)[labels]
+
+
 def checked_weights(weights: Any, data: Any, shape: tuple[Any, ...]) -> np.ndarray:
     _refuse_other_index(weights, data, "weights", -1)
     weights = checks.above(weights, "weights", 0, or_equal=True)
@@ -133,8 +141,8 @@ def _coded(groups: Any, counts: np.ndarray) -> tuple[dict[Any, int], np.ndarray]
         raise ValueError(f"groups must have one label for each row, {counts.shape}, not {values.shape}")
     codes, labels = np.zeros(len(values), np.intp), dict[Any, int]()
     if values.dtype.kind in "biuf":
-        distinct, codes[counts] = np.unique(values[counts], return_inverse=True)
-        labels = {label: place for place, label in enumerate(distinct.tolist())}
+        numbers, codes[counts] = distinct(values[counts])
+        labels = dict(zip(numbers.tolist(), range(len(numbers)), strict=True))
     else:
         codes[counts] = [labels.setdefault(label, len(labels)) for label in values[counts].tolist()]
     for label, place in labels.items():

@@ -6,9 +6,9 @@ import numpy as np
 import scipy
 
 from .._kernels.chains.imputation import ALIASED
-from .._linalg import gram
+from .._linalg import gram, standardise, upper_root
 from .cells import refuse_cells
-from .design import Block, Design
+from .design import Block, Design, distinct
 from .moments import Moments
 from .sketch import Sketch, joined, sketch_of
 
@@ -61,23 +61,27 @@ class Groups(NamedTuple):
     root: np.ndarray  # root' root is the scatter within groups; a regression on it loses half the digits
 
     @classmethod
-    def of(cls, block: Block) -> tuple["Groups", np.ndarray]:
+    def of(cls, block: Block, has_covariates: bool) -> tuple["Groups", np.ndarray]:
         """Also which groups they are."""
-        order = block.groups.argsort(kind="stable")
-        order = order if block.weights is None else order[block.weights[order] > 0]
-        rows, groups = block.cells.take(order, 0), block.groups[order]
-        starts = np.flatnonzero(np.diff(groups, prepend=-1))
-        origins, sizes = rows[starts], np.diff(starts, append=len(rows))
-        rows -= origins.repeat(sizes, 0)
-        if block.weights is None:
-            counts, offsets = sizes.astype(float), np.add.reduceat(rows, starts) / sizes[:, None]
-            rows -= offsets.repeat(sizes, 0)
-        else:
-            weights = block.weights[order, None]
-            counts = np.add.reduceat(weights[:, 0], starts)
-            offsets = np.add.reduceat(rows * weights, starts) / counts[:, None]
-            rows = (rows - offsets.repeat(sizes, 0)) * np.sqrt(weights)
-        return cls(counts, origins, offsets, _triangle(rows)), groups[starts]
+        rows, groups, weights = block
+        if weights is not None and not (counts := weights > 0).all():
+            rows, groups, weights = rows[counts], groups[counts], weights[counts]
+        n, (present, groups) = len(rows), distinct(groups)
+        members = np.zeros(len(present), np.intp)
+        members[groups] = np.arange(n)
+        origins = rows[members]
+        rows = rows - origins.take(groups, 0)
+        sums = scipy.sparse.csc_array(
+            (np.ones(n) if weights is None else weights, groups, np.arange(n + 1)), (len(present), n)
+        )
+        counts = np.bincount(groups, weights, len(present)).astype(float)
+        rows -= (offsets := sums @ rows / counts[:, None]).take(groups, 0)
+        if weights is not None:
+            rows *= np.sqrt(weights)[:, None]
+        if not has_covariates and n > rows.shape[1] and np.isfinite(scatter := gram(rows)).all():
+            sds, correlation = standardise(scatter)
+            rows = upper_root(correlation) * sds
+        return cls(counts, origins, offsets, _triangle(rows)), present
 
     def merged(self, other: "Groups", places: np.ndarray) -> "Groups":
         """With the other's groups at these places, which may be new."""
@@ -142,7 +146,7 @@ class Regression(NamedTuple):
                 is_missing &= True if block.weights is None else block.weights[:, None] > 0
                 refuse_cells(is_missing, block.cells, design.names, first_row)
             with np.errstate(all="ignore"):  # the result is checked
-                total, first_row = total.merged(*Groups.of(block)), first_row + len(block.cells)
+                total, first_row = total.merged(*Groups.of(block, width > d)), first_row + len(block.cells)
             sketch = sketch_of(block.with_groups(), block.weights, budget, sketch) if budget else None
         return cls(d, design.covariates, design.labels, total, sketch)
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from .. import _checks as checks
 from .._linalg import diagonal, standardise
 from . import MissingCellError, column_label, refuse_cells, table_of
+from .cells import refuse_covariance
 from .design import NOT_CENTERED, Design, checked_weights, design_of
 from .moments import Moments, about_zero, merge, moments_of
 from .regression import Regression
@@ -331,24 +332,6 @@ def with_design(
             if len(table_of(data).shape) > 2:
                 raise
     return design_of(data, assume_centered, weights, groups, covariates)
-
-
-def refuse_covariance(square: np.ndarray) -> None:
-    """Of one or more square tables. A wide matrix may be singular, or indefinite once it is rounded."""
-    d, square = square.shape[-1], square.astype(float)
-    if d < 2 or not square.size or not (diagonal(square) > 0).all():
-        return
-    with np.errstate(all="ignore"):
-        correlations = standardise(square)[1]
-        if not (np.abs(correlations - correlations.mT) < 1e-6).all():
-            return
-    is_bounded = d > 4 and (np.abs(correlations - np.eye(d)) < 1).all()
-    if is_bounded or np.linalg.eigvalsh(correlations).min() > 1e-12:
-        raise ValueError(
-            "the data are square and symmetric, so they look like a covariance or correlation matrix and not "
-            "like rows. If it is that of n rows, pass Scatter((n - 1) * matrix, n - 1). If they really are "
-            "rows, pass Scatter.from_data(rows)"
-        )
 
 
 def _pieces(cells: np.ndarray) -> list[np.ndarray]:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.incomplete import Incomplete, Patterns
+from .._data.incomplete import Incomplete
+from .._data.pile import Patterns
 
 # A level costs a factorisation in every step, so a new one must lose this share of the rows.
 _DROP_WORTH_A_LEVEL = 0.4

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data import Table, table_of
+from .._data.cells import refuse_covariance
 from .._data.design import Design
 from .._data.files import FileTable, open_table
 from .._data.files.source import Options
 from .._data.incomplete import Incomplete, summarise_blocks
-from .._data.scatter import Scatter, refuse_covariance
+from .._data.scatter import Scatter
 from .._data.sketch import FULL
 from .._likelihoods.gaussian import summarise
 from .._likelihoods.student import within_limit

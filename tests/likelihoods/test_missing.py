@@ -180,7 +180,7 @@ def test_patterns_keep_the_products_of_their_rows(d, n, share, pieces, centered)
     X[1:, : rng.integers(5)][rng.random(n) < share] = np.nan
     X[1:][rng.random((n, d)) < share / d] = np.nan
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fastcov._data.incomplete._CELLS_IN_PILE", 1)
+        patch.setattr("fastcov._data.pile.CELLS_IN_PILE", 1)
         patch.setattr("fastcov._data.incomplete._ROWS_WORTH_A_SCATTER", 1 + n % 3 * 20)
         data = summarise_blocks(np.array_split(X[::-1], pieces), None, centered, 0)
     assert (data.n, data.n_missing) == (n + 1, np.isnan(X).sum())
@@ -200,7 +200,7 @@ def test_an_empty_row_does_not_change_what_mle_accepts():
 
 
 def test_memory_follows_the_patterns_and_not_the_rows(monkeypatch):
-    monkeypatch.setattr("fastcov._data.incomplete._CELLS_IN_PILE", 2**14)  # so that both runs fill it
+    monkeypatch.setattr("fastcov._data.pile.CELLS_IN_PILE", 2**14)  # so that both runs fill it
     X = with_gaps(20_000, 4, 0.1)
 
     def peak(copies):
