@@ -38,11 +38,15 @@ def add_to(commands: Any) -> None:
     add = parser.add_argument_group("the result").add_argument
     add("--level", type=values.level, default=0.95, help="of the intervals (default: %(default)s)")
     add("--plot", type=Path, metavar="FILE", help="draw the correlations, to a .png, .pdf or .svg file")
+    of_edges = "list the real partial correlations, at this false discovery rate (default: %(const)s)"
+    add("--edges", type=values.level, nargs="?", const=0.05, metavar="FDR", help=of_edges)
     add("--json", action="store_true", help="print JSON in place of the tables")
 
 
 def _run(arguments: argparse.Namespace) -> None:
     model.check_options(arguments)
+    if arguments.edges and arguments.method == "mle":
+        raise UsageError("--edges needs a posterior, and --method mle has none")
     of = _IN_JSON if arguments.json else _IN_TEXT
     with contextlib.ExitStack() as stack:
         if arguments.plot:  # first, so that a long run does not end in a failure to write
@@ -61,9 +65,15 @@ def _run(arguments: argparse.Namespace) -> None:
             problems=list(map(in_command_terms, summary.problems)),
             notes=list(map(in_command_terms, summary.notes)),
         )
-        text = as_json(summary, data) if arguments.json else summary.to_string()
+        edges = posterior.edges(arguments.edges) if arguments.edges else None
+        if arguments.json:
+            text = as_json(summary, data, edges)
+        elif edges is None:
+            text = summary.to_string()
+        else:  # they take the place of the tables
+            text = f"{dataclasses.replace(summary, sections=[]).to_string()}\n\n{edges.to_string()}"
         if arguments.plot:
-            _draw(figure, posterior, arguments.level)
+            _draw(figure, posterior, arguments.level, arguments.edges)
             figure.savefig(image, format=extension, dpi=150)
     show(text)
 
@@ -81,11 +91,15 @@ def _figure(arguments: argparse.Namespace) -> tuple[Any, str]:
     return figure, extension
 
 
-def _draw(figure: Any, posterior: Posterior, level: float) -> None:
+def _draw(figure: Any, posterior: Posterior, level: float, fdr: float | None) -> None:
     if posterior.dim == 1:
         plot.intervals(posterior, "sd", level=level, ax=figure.subplots())
         return
     height = min(4 + 0.35 * posterior.dim, 10)
+    if fdr:
+        figure.set_size_inches(1.25 * height, height)
+        plot.network(posterior, fdr=fdr, ax=figure.subplots())
+        return
     figure.set_size_inches(2.3 * height, height)
     left, right = figure.subplots(1, 2, width_ratios=[3, 2])
     plot.correlations(posterior, level=level, ax=left)

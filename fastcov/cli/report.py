@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._data.incomplete import Incomplete
+from ..posterior import Edges
 from ..posterior.quantities import QUANTITIES
 from ..posterior.summary import Section, Summary
 from .reading import Summarised
@@ -33,7 +34,7 @@ def summary_of_estimate(covariance: np.ndarray, data: Summarised, level: float, 
     return Summary(f"Maximum likelihood; n = {data.n}, d = {d}", names, level, sections, {}, [], notes)
 
 
-def as_json(summary: Summary, data: Summarised) -> str:
+def as_json(summary: Summary, data: Summarised, edges: Edges | None) -> str:
     result: dict[str, Any] = {"names": summary.names, "n": data.n}
     for quantity, entries, values in summary.sections:
         result[quantity] = {}
@@ -42,6 +43,11 @@ def as_json(summary: Summary, data: Summarised) -> str:
             fixed = 1.0 if exists else math.nan
             matrix = QUANTITIES[quantity].assemble(values[:, column], len(summary.names), fixed)
             result[quantity][key] = [list(map(_finite_or_none, row)) for row in matrix.tolist()]
+    if edges is not None:
+        result["edges"] = [
+            {"source": edges.names[i], "target": edges.names[j], "q_value": rate}
+            for (i, j), rate in zip(edges.pairs.tolist(), edges.q_values.tolist(), strict=True)
+        ]
     result["diagnostics"] = {
         "method": summary.title.partition(";")[0],
         "level": summary.level,

@@ -305,3 +305,14 @@ def test_a_covariance_matrix_is_not_taken_for_rows(run):
     assert (status, "--covariance-of" in message) == (1, True)
     report = parsed(run(f"{JEFFREYS} --json --covariance-of 30", content))
     np.testing.assert_allclose(report["covariance"]["mean"], fc.conjugate(VALUES, fc.Jeffreys()).mean())
+
+
+def test_edges_are_those_of_the_library(run):
+    edges = fc.conjugate(SCATTER, fc.Jeffreys()).edges(0.2)
+    listed = parsed(run(f"{JEFFREYS} --edges 0.2 --json"))["edges"]
+    assert [
+        ["abc".index(each[end]) for end in ("source", "target")] for each in listed
+    ] == edges.pairs.tolist()
+    assert len(edges)
+    assert edges.to_string() in run(f"{JEFFREYS} --edges 0.2")[1]
+    assert run("fit data.csv --method mle --edges")[0] == 2
