@@ -126,7 +126,7 @@ def dominant_rows(rows: Standardised) -> list[tuple[int, int | None, float]]:
     n, d, complete = counts[whole].sum(), columns.sum(), values[np.ix_(whole, columns)]
     if n > d + FEWEST_ROWS and (factor := upper_factor((complete.T * counts[whole]) @ complete)) is not None:
         leverages = np.square(complete @ np.linalg.inv(factor)).sum(1) * own[whole]
-        is_large = leverages > max(_DOMINANT_SHARE + d / n, _largest_by_chance(n, d, _FALSE_ALARMS))
+        is_large = leverages > max(2 * _DOMINANT_SHARE + d / n, _largest_by_chance(n, d, _FALSE_ALARMS))
         if factor.diagonal().min() > 1e-6 * np.sqrt(n):  # or else they are rounding
             others = {int(whole[row]): (None, min(1.0, leverages[row])) for row in np.flatnonzero(is_large)}
     dominant = [(row, column, share) for row, (column, share) in (others | found).items()]

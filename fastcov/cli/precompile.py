@@ -72,6 +72,9 @@ def calls() -> Iterator[tuple[str, Callable[..., Any]]]:
         for kind, table in tables.items():
             run = functools.partial(fc.fit, table, each, rng=0)
             yield f"fit, {type(each).__name__}, {kind}", functools.partial(_summarised, run)
+        run = functools.partial(fc.fit, rows, each, likelihood="student", rng=0)
+        yield f"fit, {type(each).__name__}, Student's t", functools.partial(_summarised, run)
+    yield "log_predictive", lambda workers: fc.fit(rows, rng=0, workers=workers).log_predictive(rows)
 
 
 def _exponential_variances(covariance: np.ndarray) -> float:
