@@ -50,7 +50,8 @@ def test_speed(benchmark, monkeypatch, case, contender):
     benchmark.group = case.name
     benchmark.extra_info.update(contender=contender, items=run.items, work=case.work, d=case.d)
     benchmark.extra_info.update(size=case.size, target=case.target, rival=case.rival)
-    with threadpool_limits(blas_threads, "blas"):
+    # With nothing to time, BLAS's threads would only spin against the other test process.
+    with threadpool_limits(1 if benchmark.disabled else blas_threads, "blas"):
         if not benchmark.disabled:
             run.call()  # to compile
             benchmark.extra_info["peak_bytes"] = peak_bytes(run.call)

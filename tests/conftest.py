@@ -55,6 +55,15 @@ UNITS = [
 ]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _short_spins():
+    """An xdist worker has siblings, but fastcov takes it for a main program, whose idle helpers spin."""
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        from fastcov._runtime import pool
+
+        pool.LONG_SPIN = pool.SHORT_SPIN
+
+
 def place_of(nodeid):
     """Any other file is a unit of its own. Benchmarks come last, since they set Numba's thread count."""
     for row, prefixes in enumerate(UNITS):

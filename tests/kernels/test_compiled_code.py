@@ -12,12 +12,11 @@ from fastcov._kernels.base.compilation import cpu_features
 PROGRAM = Path(__file__).parents[1] / "programs" / "compiled_code.py"
 
 
-def test_the_hot_loops_are_vector_code(tmp_path):
+def test_the_hot_loops_are_vector_code():
     if not {"avx2", "fma"} <= cpu_features():
         pytest.skip("reads x86 assembly")
     register = "zmm" if "avx512f" in cpu_features() else "ymm"
-    # A kernel that is loaded from the cache has no assembly to show.
-    assembly = run_python(PROGRAM, "assembly", NUMBA_CACHE_DIR=str(tmp_path))
+    assembly = run_python(PROGRAM, "assembly")
     functions = re.findall(r"^(_ZN7fastcov\w+):$(.*?)\.Lfunc_end", assembly, re.MULTILINE | re.DOTALL)
     for name in "_weigh_blocks", "fill_normal", "normals_to_chis", "accumulate", "solve", "gram", "multiply":
         bodies = [body for symbol, body in functions if re.search(rf"\d{name}", symbol)]

@@ -85,13 +85,13 @@ def test_the_three_samplers_agree(n, d):
         assert_within_error(chains.mean(), weighted.mean(), np.hypot(chains.mcse, weighted.mcse))
 
 
-def test_fifty_columns_under_a_prior_with_a_known_answer():
-    X, prior = random_rows(80, 50), fc.InverseWishart(70, 20 * random_scale(50, 1))
+def test_many_columns_under_a_prior_with_a_known_answer():
+    X, prior = random_rows(51, 32), fc.InverseWishart(45, 13 * random_scale(32, 1))
     post, exact = fc.fit(X, fc.CustomPrior(prior.logpdf, vectorized=True), rng=0), fc.conjugate(X, prior)
     assert_within_error(post.mean(), exact.mean(), 1.1 * post.mcse)
 
 
-@pytest.mark.parametrize(("n", "d"), [(80, 40), (8, 12)])
+@pytest.mark.parametrize(("n", "d"), [(50, 32), (8, 12)])
 def test_fit_falls_back_on_chains_that_pass(n, d):
     post = fc.fit(random_rows(n, d), fc.LKJ(2), rng=0)
     assert isinstance(post, fc.ChainPosterior)

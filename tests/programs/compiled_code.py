@@ -9,6 +9,7 @@ import numpy as np
 from numba.core import event
 
 import fastcov as fc
+from fastcov._kernels.base.cache import KernelCache
 from fastcov._kernels.weights.importance import importance_kernel, stages_of
 
 X = np.random.default_rng(0).normal(size=(9000, 2))
@@ -31,6 +32,7 @@ def use():
 
 
 if sys.argv[1] == "assembly":
+    KernelCache.load_overload = lambda *_: None  # a kernel that is loaded has no assembly to show
     fc.importance(X[:990].reshape(-1, 15), fc.Jeffreys(), draws=2000, points="random", workers=1)
     for kernel in importance_kernel(15).serial, *stages_of(15, False, True, False, False):
         print(*kernel.inspect_asm().values())

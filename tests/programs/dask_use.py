@@ -13,17 +13,19 @@ import numpy as np
 from distributed import Client, LocalCluster
 
 import fastcov as fc
+from fastcov._integration import accumulation
 
+accumulation._CHUNKS_IN_TASK = 8  # so that the job is six tasks
 ROWS = np.random.default_rng(0).normal(size=(4000, 2))
 
 
 def job(executor=None):
-    post = fc.importance(ROWS, fc.HuangWand(), draws=400_000_000, rng=2, executor=executor)
+    post = fc.importance(ROWS, fc.HuangWand(), draws=100_000_000, rng=2, executor=executor)
     return [*post.mean().flat, *post.mcse.flat, post.ess, post.pareto_k, post.log_evidence]
 
 
-def kill_a_busy_worker(client, killed):
-    processes, deadline = client.run(os.getpid), time.monotonic() + 60
+def kill_a_busy_worker(client, processes, killed):
+    deadline = time.monotonic() + 60
     while time.monotonic() < deadline:
         for address, tasks in client.processing().items():
             if tasks:
@@ -42,7 +44,7 @@ if __name__ == "__main__":
         prior = fc.InverseWishart(5, np.eye(2))
         draws_agree = (client.submit(prior.rvs, 300_000, rng=1).result() == prior.rvs(300_000, rng=1)).all()
         scatter_agrees = np.allclose(fc.mle(da.from_array(ROWS, chunks=(500, 2))), fc.mle(ROWS), rtol=1e-12)
-        killer = threading.Thread(target=kill_a_busy_worker, args=(client, killed))
+        killer = threading.Thread(target=kill_a_busy_worker, args=(client, client.run(os.getpid), killed))
         killer.start()
         results["killed"] = job(client.get_executor())
         killed_in_time = len(killed)
