@@ -135,6 +135,11 @@ class Posterior(KeepsWorkers, abc.ABC):
         -------
         ndarray of shape (n,), or float for one row
         """
+        if self._observed.terms > 1:
+            raise ValueError(
+                "log_predictive cannot tell a new row's mean, since this fit has groups or covariates; take "
+                "the means off all the rows first, and fit those residuals"
+            )
         location, mixture = self.location, self._row_mixture()
         mixture = mixture._replace(sizes=mixture.sizes * (1 + 1 / self._observed.mean_precision))
         return log_densities(rows, self._observed.names, location, mixture)

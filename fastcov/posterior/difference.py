@@ -58,13 +58,15 @@ class Difference:
         )
         parts = ("a", first), ("b", second)
         return Summary(
-            f"a less b, where a is {first.title}; and b is {second.title}",
+            "The difference a - b",
             first.names if _has_names(self._a) else second.names,
             level,
             sections,
             {},
             [f"In {name}: {problem}" for name, part in parts for problem in part.problems],
-            [tally] * (count > 1) + [f"In {name}: {note}" for name, part in parts for note in part.notes],
+            [f"{name}: {part.title}" for name, part in parts]
+            + [tally] * (count > 1)
+            + [f"In {name}: {note}" for name, part in parts for note in part.notes],
         )
 
     def __repr__(self) -> str:

@@ -12,6 +12,7 @@ _EFFECTS = np.array([2.5, 4.0, 6.0])  # the means of true effects' scores
 _PRIOR_MEANS = np.array([-2.5, 0, 0, 0])  # of the log odds: level, sign, hint's size, hint's agreement
 _PRIOR_PRECISIONS = np.array([0.5, 1, 1, 1])
 _EVEN_SHARE = 0.2  # of the allowance, that is spread evenly whatever the model says
+_MARGIN = 1.15  # on the weight that falls on null tests, since that is only an estimate
 _ROUNDS = 30
 
 
@@ -20,12 +21,11 @@ def q_values(scores: np.ndarray, hints: np.ndarray) -> np.ndarray:
     if not scores.size:
         return scores
     chances = _chances(scores, hints)
-    nulls = 1 - chances.sum(0)
     weights = (1 - _EVEN_SHARE) * chances / chances.mean() + _EVEN_SHARE
-    own = np.where(scores > 0, *weights)
-    ratios = scipy.special.ndtr(-np.abs(scores)) / own
+    of_nulls = min(_MARGIN * (weights * (1 - chances.sum(0))).sum(), weights.sum())
+    ratios = scipy.special.ndtr(-np.abs(scores)) / np.where(scores > 0, *weights)
     order = ratios.argsort()
-    rates = (weights * nulls).sum() * ratios[order] / np.arange(1, scores.size + 1)
+    rates = of_nulls * ratios[order] / np.arange(1, scores.size + 1)
     return np.minimum.accumulate(rates[::-1])[::-1].clip(None, 1)[order.argsort()]
 
 

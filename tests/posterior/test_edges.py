@@ -115,6 +115,14 @@ def test_a_constant_column_has_no_edge_and_a_copy_has_one():
     assert edges.pairs.tolist() == [[2, 3], [0, 1]]
 
 
+def test_groups_are_taken_out_before_the_tests():
+    rows, groups = chain(600, 3, np.random.default_rng(1)), np.arange(600) % 3
+    within = fc.Scatter.from_data(rows + np.outer(groups, [9, 0, 9]), groups=groups)
+    edges = fc.conjugate(within, fc.Jeffreys()).edges()
+    assert sorted(edges.pairs.tolist()) == [[0, 1], [1, 2]]
+    assert "allow for" not in str(edges)
+
+
 def test_bad_arguments_are_refused():
     rows = chain(20, 2, np.random.default_rng(0))
     for fdr in 0, 5, np.nan:

@@ -136,3 +136,5 @@ def test_columns_are_matched_by_name_and_bad_rows_are_refused():
     ):
         with pytest.raises(ValueError, match=message):
             post.log_predictive(rows)
+    with pytest.raises(ValueError, match="groups or covariates"):
+        fc.conjugate(fc.Scatter.from_data(ROWS, groups=np.arange(25) % 2), fc.Jeffreys()).log_predictive(NEW)
