@@ -23,10 +23,12 @@ def q_values(scores: np.ndarray, hints: np.ndarray) -> np.ndarray:
     chances = _chances(scores, hints)
     weights = (1 - _EVEN_SHARE) * chances / chances.mean() + _EVEN_SHARE
     of_nulls = min(_MARGIN * (weights * (1 - chances.sum(0))).sum(), weights.sum())
-    ratios = scipy.special.ndtr(-np.abs(scores)) / np.where(scores > 0, *weights)
+    tails = scipy.special.ndtr(-np.abs(scores))
+    ratios = tails / np.where(scores > 0, *weights)
     order = ratios.argsort()
     rates = of_nulls * ratios[order] / np.arange(1, scores.size + 1)
-    return np.minimum.accumulate(rates[::-1])[::-1].clip(None, 1)[order.argsort()]
+    # Many sure effects would otherwise carry along one that fails its own two-sided test.
+    return np.minimum.accumulate(rates[::-1])[::-1][order.argsort()].clip(2 * tails, 1)
 
 
 def _chances(scores: np.ndarray, hints: np.ndarray) -> np.ndarray:

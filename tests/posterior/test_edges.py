@@ -69,7 +69,7 @@ def test_few_listed_edges_are_false_and_most_are_found(name, n, d):
         shares.append((is_listed & ~is_link(d)).sum() / max(1, is_listed.sum()))
         found.append(is_listed[is_link(d)].mean())
     assert np.mean(shares) < 0.05 + Z * stats.sem(shares)
-    assert np.mean(found) > 0.6
+    assert np.mean(found) > 0.5
 
 
 def test_it_finds_more_than_benjamini_and_hochberg_and_nothing_in_noise():
