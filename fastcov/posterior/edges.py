@@ -49,7 +49,7 @@ class Edges:
 
     @property
     def adjacency(self) -> np.ndarray:
-        """Whether each pair is an edge: symmetric, of shape (d, d), and False on the diagonal."""
+        """Whether each pair is an edge, of shape (d, d). It is symmetric, and False on the diagonal."""
         matrix = np.zeros((len(self.names),) * 2, bool)
         matrix[*self.pairs.T] = True
         return matrix | matrix.T
