@@ -161,7 +161,10 @@ class _Residuals:
         rows = counts.sum() ** 2 / (counts @ counts.clip(1)) * overlaps.diagonal() / counts.sum()
         of_columns = (own - 3) * np.sqrt(rows / 24)
         shared = (even[pairs] - 1 - 2 * c**2).mean() * np.sqrt(c.size * rows.mean() / 4)
-        of_all = max(shared, of_columns.mean() * np.sqrt(len(own)))
+        # With few rows, the predictors can take up an outlier that the columns themselves show.
+        seconds, fourths = (counts @ self._rows.values**power / overlaps.diagonal() for power in (2, 4))
+        plain = np.median((fourths / seconds.clip(1e-100) ** 2 - 3) * np.sqrt(rows / 24))
+        of_all = max(shared, of_columns.mean() * np.sqrt(len(own)), plain)
         evidence = np.maximum(of_all, np.minimum(of_columns[pairs[0]], of_columns[pairs[1]]) - 1)
         return 1 + np.interp(evidence, _NOT_GAUSSIAN, (0, 1)) * (squared.clip(1) - 1)
 

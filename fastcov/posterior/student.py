@@ -36,7 +36,7 @@ class StudentPosterior(ChainPosterior):
 
     @property
     def row_weights(self) -> np.ndarray:
-        """The posterior mean of each row's weight, (n,). It is about 1 on average, and near 0 for an outlier."""
+        """The posterior mean of each row's weight, (n,). It averages 1, and is near 0 for an outlier."""
         return checks.read_only(self._run.row_weights)
 
     @property
