@@ -65,7 +65,8 @@ def programs(release):
         if code := re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
             yield page.name, ["-c", "\n".join(code)]
         for command in re.findall(r"(?:^|&& )python (-m fastcov .*)", text, re.MULTILINE):
-            yield command, shlex.split(re.sub(r"--replicates \d+", "--replicates 4", command))
+            quick = re.sub(r"--replicates \d+", "--replicates 4", command)
+            yield quick, shlex.split(quick)
     for path in sorted(release.glob("examples/*.py")):
         yield path.name, [path, *["1e8"] * ("dask" in path.name)]
 
