@@ -61,16 +61,17 @@ def moments_of(
         )
         moments = moments_of(gaps, weights, True, spreads)
         return moments._replace(origin=moments.origin + level[..., 0, :])
-    use_kernel = weights is None and d <= _MOST_KERNEL_COLUMNS and cells.size > CELLS_IN_SMALL_TABLE
+    use_kernel = d <= _MOST_KERNEL_COLUMNS and cells.size > CELLS_IN_SMALL_TABLE
     block = rows_in_block(d)
     step = _CELLS_IN_KERNEL_CHUNK // d // block * block if use_kernel else max(_CELLS_IN_CHUNK // d, block)
     total = None
     for start in range(0, n, step):
         chunk = cells[..., start : start + step, :]
+        own = None if weights is None else weights[..., start : start + step]
         if use_kernel:
-            part, blocks = _by_kernel(kernel_input(chunk), centre)
+            part, blocks = _by_kernel(kernel_input(chunk), own, centre)
         else:
-            part = _by_blas(chunk, None if weights is None else weights[..., start : start + step], centre)
+            part = _by_blas(chunk, own, centre)
             blocks = part.matrix[None]
         if spreads is not None and not batch and (use_kernel or step == block):
             spreads.append(diagonal(blocks).copy())
@@ -87,9 +88,7 @@ def _by_blas(rows: np.ndarray, weights: np.ndarray | None, centre: bool) -> Mome
     else:
         n = np.asarray(weights.sum(-1))
         shares = weights / np.where(n > 0, n, 1)[..., None]
-        origin = np.take_along_axis(rows, weights.argmax(-1)[..., None, None], -2)[..., 0, :].astype(
-            np.float64
-        )
+        origin = _heaviest(rows, weights)
     if centre:
         rows = np.subtract(rows, origin[..., None, :], dtype=np.float64)
         offset = shares[..., None, :] @ rows
@@ -105,19 +104,33 @@ def _by_blas(rows: np.ndarray, weights: np.ndarray | None, centre: bool) -> Mome
     return Moments(n, origin, offset, matrix if rows.ndim == 2 else np.maximum(matrix, matrix.mT))
 
 
-def _by_kernel(rows: np.ndarray, centre: bool) -> tuple[Moments, np.ndarray]:
+def _heaviest(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return np.take_along_axis(rows, weights.argmax(-1)[..., None, None], -2)[..., 0, :].astype(np.float64)
+
+
+def _by_kernel(rows: np.ndarray, weights: np.ndarray | None, centre: bool) -> tuple[Moments, np.ndarray]:
     """Also the scatter of each block."""
     *batch, n, d = rows.shape
-    counts = np.diff([*range(0, n, rows_in_block(d)), n]).astype(float)
-    means, matrices = np.zeros((*batch, counts.size, d)), np.empty((*batch, counts.size, d, d))
-    origin = np.zeros((*batch, d))
+    starts = np.arange(0, n, size := rows_in_block(d))
+    if weights is None:
+        counts = np.broadcast_to(np.minimum(n - starts, float(size)), (*batch, starts.size))
+        origin, flat = rows[..., 0, :].copy(), np.zeros((0, 0))
+    else:
+        weights = kernel_input(np.broadcast_to(weights, (*batch, n)) if batch else weights)
+        counts, origin, flat = (
+            np.add.reduceat(weights, starts, -1),
+            _heaviest(rows, weights),
+            weights.reshape(-1, n),
+        )
+    origin = origin if centre else np.zeros_like(origin)
+    means, matrices = np.zeros((*counts.shape, d)), np.empty((*counts.shape, d, d))
     outputs = means.reshape(-1, d), matrices.reshape(-1, d, d)
-    arguments = rows.reshape(-1, n, d), centre, origin.reshape(-1, d), *outputs
-    cost = counts[0] * d * (1 + d / 64)
-    run_blocks(moments_kernel(d), range(means.size // d), arguments, thread_count(None), cost)
-    if counts.size == 1:
-        return Moments(np.full(batch, float(n)), origin, means[..., 0, :], matrices[..., 0, :, :]), matrices
-    between = _by_blas(means, np.broadcast_to(counts, means.shape[:-1]), centre)
+    arguments = rows.reshape(-1, n, d), flat, centre, kernel_input(origin.reshape(-1, d)), *outputs
+    cost = min(n, size) * d * (1 + d / 64)
+    run_blocks(moments_kernel(d), range(counts.size), arguments, thread_count(None), cost)
+    if starts.size == 1:
+        return Moments(counts[..., 0].copy(), origin, means[..., 0, :], matrices[..., 0, :, :]), matrices
+    between = _by_blas(means, counts, centre)
     offset = between.origin + between.offset
     return Moments(between.n, origin, offset, matrices.sum(-3) + between.matrix), matrices
 

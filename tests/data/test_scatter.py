@@ -194,3 +194,11 @@ def test_a_dask_array_keeps_its_gaps(chunks, dtype):
         assert_allclose(fc.mle(da.from_array(data, chunks)), fc.mle(gappy), rtol=1e-9)
     posterior = fc.fit(da.from_array(masked, chunks), fc.Jeffreys(), rng=0)
     assert_allclose(posterior.mean(), fc.fit(gappy, fc.Jeffreys(), rng=0).mean(), rtol=1e-6)
+
+
+@pytest.mark.parametrize("d", [3, 17])
+def test_a_long_weighted_table(d):
+    rows, weights = random_rows(9001, d), np.random.default_rng(0).exponential(size=9001)
+    rows[:600], weights[:600] = 1e12, 0  # a whole block that does not count
+    expected = np.cov(rows[600:].T, aweights=weights[600:], bias=True) * weights.sum()
+    assert_allclose(fc.Scatter.from_data(rows, weights=weights).matrix, expected, rtol=1e-10)

@@ -8,8 +8,8 @@ from numba.extending import register_jitable
 
 from ..base.blocks import BlockKernel
 from ..base.compilation import as_written, inline, subroutine
-from ..base.memory import Arena, Grid, copy, grid_of, new_arena, part, release, seen_as, zeros
-from ..base.simd import LANES, fma, lane_numbers, lane_sum, to_real, where, zero_lanes
+from ..base.memory import Arena, Grid, grid_of, new_arena, part, release, seen_as, zeros
+from ..base.simd import LANES, fma, lane_sum, sqrt, zero_lanes
 from .triangular import add_gram, square
 
 _MOST_NARROW_COLUMNS = 12
@@ -38,6 +38,7 @@ def _block_moments(
     first: int,
     last: int,
     data: np.ndarray,
+    weights: np.ndarray,
     centre: bool,
     origins: np.ndarray,
     means: np.ndarray,
@@ -45,7 +46,7 @@ def _block_moments(
 ) -> None:
     """Each data set (k, n, d) is cut into blocks of rows, which fill means (k b, d) and matrices (k b, d, d).
 
-    The means are measured from a set's first row, which goes to origins (k, d). Both must start as zeros,
+    The weights are (k, n) or empty. The means are measured from the origins (k, d). They must start as zeros,
     and stay so unless `centre`.
     """
     as_written()
@@ -56,23 +57,22 @@ def _block_moments(
     for block in range(first, last):
         rows = part(grid_of(data), (item * n + start) * d, min(size, n - start), d)
         origin, mean = part(grid_of(origins), item * d, 1, d), part(grid_of(means), block * d, 1, d)
-        if centre:
-            if start == 0:
-                copy(rows, 0, d, origin, 0)
-            origin = part(grid_of(data), item * n * d, 1, d)
-        _moments(rows, origin, centre, work, mean, part(grid_of(matrices), block * d * d, d, d))
+        own = part(grid_of(weights), item * weights.shape[1] + start, 1, rows.rows if weights.size else 0)
+        _moments(rows, own, origin, centre, work, mean, part(grid_of(matrices), block * d * d, d, d))
         item, start = (item, start + size) if start + size < n else (item + 1, 0)
     release(arena)
 
 
 @inline
 def _columns(arena: Arena, d: int) -> Grid:
-    return zeros(arena, d, rows_in_block(d) // LANES + 1, zero_lanes(LANES))
+    return zeros(arena, d + 1, rows_in_block(d) // LANES + 1, zero_lanes(LANES))
 
 
 @inline
-def _by_columns(rows: Grid, origin: Grid, centre: bool, columns: Grid, mean: Grid, out: Grid) -> None:
-    """For few columns: the lanes hold neighbouring rows."""
+def _by_columns(
+    rows: Grid, weights: Grid, origin: Grid, centre: bool, columns: Grid, mean: Grid, out: Grid
+) -> None:
+    """For few columns: the lanes hold neighbouring rows. After the `columns` come the weights."""
     as_written()
     zero, floats = zero_lanes(LANES), seen_as(columns, 0.0)
     d, vectors = rows.columns, (rows.rows + LANES - 1) // LANES
@@ -80,15 +80,20 @@ def _by_columns(rows: Grid, origin: Grid, centre: bool, columns: Grid, mean: Gri
         columns[j, vectors - 1], level = zero, origin[j]
         for row in range(rows.rows):
             floats[j, row] = rows[row, j] - level
-    is_row = to_real(lane_numbers()) < float(rows.rows - LANES * (vectors - 1))
-    for j in range(d if centre else 0):
+    columns[d, vectors - 1], count = zero, zero
+    for row in range(rows.rows):
+        floats[d, row] = weights[row] if weights.size else 1.0
+    for v in range(vectors):
+        count += columns[d, v]
+    for j in range(d if centre and lane_sum(count) > 0 else 0):
         total = zero
         for v in range(vectors):
-            total += columns[j, v]
-        mean[j] = level = lane_sum(total) / rows.rows
-        for v in range(vectors):
-            columns[j, v] -= level
-        columns[j, vectors - 1] = where(is_row, columns[j, vectors - 1], 0.0)
+            total = fma(columns[j, v], columns[d, v], total)
+        mean[j] = lane_sum(total) / lane_sum(count)
+    for v in range(vectors):
+        root = sqrt(columns[d, v]) if weights.size else columns[d, v]
+        for j in range(d):
+            columns[j, v] = (columns[j, v] - mean[j]) * root
     for i in range(d):
         for j in range(i + 1):
             total = zero
@@ -105,22 +110,25 @@ def _panel(arena: Arena, d: int) -> tuple[Grid, Grid]:
 
 @subroutine
 def _by_panels(
-    rows: Grid, origin: Grid, centre: bool, work: tuple[Grid, Grid], mean: Grid, out: Grid
+    rows: Grid, weights: Grid, origin: Grid, centre: bool, work: tuple[Grid, Grid], mean: Grid, out: Grid
 ) -> None:
     """For many columns: the lanes hold neighbouring ones, of a few rows that stay in the cache."""
-    d, (panel, sums) = rows.columns, work
+    d, (panel, sums), total = rows.columns, work, 0.0
     for k in range(sums.size):
         sums[k] = 0.0
     for row in range(rows.rows if centre else 0):
+        weight = weights[row] if weights.size else 1.0
+        total += weight
         for j in range(d):
-            mean[j] += rows[row, j] - origin[j]
-    for j in range(d):
-        mean[j] /= rows.rows
+            mean[j] = fma(rows[row, j] - origin[j], weight, mean[j])
+    for j in range(d if total else 0):
+        mean[j] /= total
     for start in range(0, rows.rows, _ROWS_IN_PANEL):
         count = min(_ROWS_IN_PANEL, rows.rows - start)
         for row in range(count):
+            root = sqrt(weights[start + row]) if weights.size else 1.0
             for j in range(d):
-                panel[row, j] = rows[start + row, j] - origin[j] - mean[j]
+                panel[row, j] = (rows[start + row, j] - origin[j] - mean[j]) * root
         add_gram(panel, count, d, sums)
     for i in range(d):
         for j in range(i, d):
