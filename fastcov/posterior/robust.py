@@ -4,11 +4,14 @@ import numpy as np
 
 from .._likelihoods.gaussian import Observed
 from .._likelihoods.order import Order
+from .._linalg import standardise
 from .._samplers.bagging import Bagged
 from .._samplers.chain_sample import ChainSample
+from .base import matrix_root
 from .chain import ChainPosterior
 from .predictive import RowMixture, fitted_df
 from .remarks import for_batch, order_remarks, outlier_remarks, sketches_of
+from .sampled import upper_roots
 
 
 class TrendWarning(UserWarning):
@@ -62,6 +65,12 @@ class RobustPosterior(ChainPosterior):
             if sketch and len(bagged.counts):
                 dfs[index] = fitted_df(sketch.item(item), self.location[index], means[index])
         return super()._row_mixture()._replace(dfs=dfs, sizes=1 - 2 / dfs)
+
+    def _for_triangular_roots(self, noise: np.ndarray) -> np.ndarray:
+        typical = self._sample.take(np.arange(0, self._sample.count, 32)).mean(0)
+        correlation = standardise(typical)[1]
+        turn = np.linalg.solve(upper_roots(correlation).mT, matrix_root(correlation))
+        return np.moveaxis(np.moveaxis(noise, 0, -2) @ turn.mT, -2, 0)
 
     def _noise(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
         noise = super()._noise(shape, rng).reshape(shape[0], -1, self.dim)

@@ -7,8 +7,11 @@ import math
 import numpy as np
 
 from .._integration.expectation import Estimate, Request
+from .._kernels.linalg.colouring import colour
 from .._likelihoods.gaussian import Observed
+from .._linalg import diagonal, upper_factor
 from .._models.target import Tails
+from .._runtime.memory import kernel_input
 from .._runtime.normals import standard_normal
 from .._samplers.draws import Draws, chunks
 from . import estimates
@@ -65,16 +68,32 @@ class SampledPosterior(Posterior):
 
     def _fill_deviations(self, out: np.ndarray, spread: np.ndarray, rng: np.random.Generator) -> None:
         picks = rng.choice(self._sample.count, len(out), p=self._sample.weights)
-        used, places = np.unique(picks, return_inverse=True)
-        roots = matrix_root(self._sample.take(used)) * spread[..., None]
-        noise = self._noise(out.shape, rng)
-        for chunk in chunks(len(out), math.prod(roots.shape[1:])):
-            out[chunk] = np.einsum("...ij,...j", roots[places[chunk]], noise[chunk])
+        rows, stack = picks.argsort(), (-1, math.prod(self.batch_shape), self.dim)
+        used, places = np.unique(picks[rows], return_inverse=True)
+        matrices = self._sample.take(used)
+        noise = kernel_input(self._for_triangular_roots(self._noise(out.shape, rng))).reshape(stack)
+        for chunk in chunks(len(used), matrices[0].size):
+            factors = kernel_input(upper_roots(matrices[chunk])).reshape(*stack, self.dim)
+            own = slice(*places.searchsorted([chunk.start, chunk.stop]))
+            colour(factors, places[own] - chunk.start, rows[own], noise, out.reshape(stack))
+        out *= spread
         self._finish_predictions(out, picks, rng)
 
     def _noise(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
         """Rows whose covariance is the identity."""
         return standard_normal(shape, rng)
 
+    def _for_triangular_roots(self, noise: np.ndarray) -> np.ndarray:
+        """Noise that was made for `matrix_root`. Only if it is not normal does the root matter."""
+        return noise
+
     def _finish_predictions(self, out: np.ndarray, picks: np.ndarray, rng: np.random.Generator) -> None:
         """Give Gaussian deviations any other tails, and add how far each picked mean is from `location`."""
+
+
+def upper_roots(covariances: np.ndarray) -> np.ndarray:
+    """R with R'R = covariance, even if one is singular to rounding."""
+    if (factors := upper_factor(covariances)) is not None:
+        return factors
+    factors = np.linalg.qr(matrix_root(covariances).mT).R
+    return factors * np.copysign(1, diagonal(factors))[..., None]

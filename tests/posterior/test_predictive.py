@@ -138,3 +138,11 @@ def test_columns_are_matched_by_name_and_bad_rows_are_refused():
             post.log_predictive(rows)
     with pytest.raises(ValueError, match="groups or covariates"):
         fc.conjugate(fc.Scatter.from_data(ROWS, groups=np.arange(25) % 2), fc.Jeffreys()).log_predictive(NEW)
+
+
+def test_a_robust_fit_predicts_each_column_with_its_own_skew():
+    rng = np.random.default_rng(0)
+    skewed = rng.exponential(size=1000)  # few enough for the fit to keep them all
+    rows = np.c_[skewed + rng.normal(size=1000) * 0.7, skewed]
+    new = fc.fit(rows, fc.HuangWand(), likelihood="robust", rng=0).predict(100_000, rng=0)
+    assert stats.skew(new) == pytest.approx(stats.skew(rows), rel=0.1)
