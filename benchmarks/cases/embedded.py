@@ -21,37 +21,60 @@ from .base import RNG, Run
 
 
 @numba.njit
-def _loop_on_a_stream(state, size):
-    factor, draw, total = np.eye(2), np.empty((2, 2)), 0.0
+def _loop_on_a_stream(state, factor, size):
+    """The df and the scale change at each step. The mean of the last variance is then known."""
+    d, draw, total = len(factor), np.empty_like(factor), 0.0
     for i in range(size):
-        df, factor[0, 0], factor[1, 0] = 9.0 + i / size, 1.0 + i / size, 0.5 * i / size
+        df, factor[d - 1, d - 1] = d + 7.0 + i / size, 1.0 + i / size
         if jit.invwishart(state, df, factor, draw) != jit.OK:
             return np.nan
-        total += (draw[0, 0] + draw[0, 1] + draw[1, 1]) * (df - 3)
+        total += draw[d - 1, d - 1] * (df - d - 1)
     return total / size
 
 
-@numba.njit(error_model="numpy")
-def _loop_on_a_generator(rng, size):
-    total = 0.0
-    for i in range(size):
-        df, top, below = 9.0 + i / size, 1.0 + i / size, 0.5 * i / size
-        reciprocal = 1 / math.sqrt(2 * rng.standard_gamma((df - 1) / 2))
-        last = 1 / math.sqrt(2 * rng.standard_gamma(df / 2))
-        top, below = top * reciprocal, (below - last * rng.standard_normal()) * reciprocal
-        total += (top * top + top * below + below * below + last * last) * (df - 3)
+@numba.njit(error_model="numpy", fastmath=True)
+def _loop_on_a_generator(rng, factor, size):
+    """The same by hand, with a closed form at d = 2. It checks nothing."""
+    d, draw, x, total = len(factor), np.empty_like(factor), np.zeros_like(factor), 0.0
+    for step in range(size):
+        df, factor[d - 1, d - 1] = d + 7.0 + step / size, 1.0 + step / size
+        if d == 2:
+            reciprocal = 1 / math.sqrt(2 * rng.standard_gamma((df - 1) / 2))
+            last = factor[1, 1] / math.sqrt(2 * rng.standard_gamma(df / 2))
+            top, below = factor[0, 0] * reciprocal, (factor[1, 0] - last * rng.standard_normal()) * reciprocal
+            draw[0, 0], draw[1, 1] = top * top, below * below + last * last
+            draw[0, 1] = draw[1, 0] = top * below
+        else:
+            for i in range(d - 1, -1, -1):
+                for j in range(i, d):
+                    x[i, j] = factor[j, i]
+                for k in range(i + 1, d):
+                    z = rng.standard_normal()
+                    for j in range(k, d):
+                        x[i, j] -= z * x[k, j]
+                reciprocal = 1 / math.sqrt(2 * rng.standard_gamma((df - d + 1 + i) / 2))
+                for j in range(i, d):
+                    x[i, j] *= reciprocal
+            for i in range(d):
+                for j in range(i, d):
+                    entry = 0.0
+                    for k in range(i + 1):
+                        entry += x[k, i] * x[k, j]
+                    draw[i, j] = draw[j, i] = entry
+        total += draw[d - 1, d - 1] * (df - d - 1)
     return total / size
 
 
 def in_a_loop(d, size):
-    state = jit.stream(0, 0)
+    state, factor = jit.stream(0, 0), np.linalg.cholesky(random_scale(d))
+    truth = (factor[-1, :-1] ** 2).sum() + 7 / 3
 
     def check(mean):
-        assert_within_error(mean, 7 / 3 + 5 / 12 + 13 / 12, 4 / math.sqrt(size))
+        assert_within_error(mean, truth, truth / math.sqrt(size))
 
     return {
-        "fastcov": Run(lambda: _loop_on_a_stream(state, size), size, check),
-        "generator": Run(lambda: _loop_on_a_generator(RNG, size), size, check),
+        "fastcov": Run(lambda: _loop_on_a_stream(state, factor, size), size, check),
+        "generator": Run(lambda: _loop_on_a_generator(RNG, factor, size), size, check),
     }
 
 

@@ -10,6 +10,7 @@ from .._kernels.linalg import pair
 from .._kernels.linalg.in_place import draw_factor, is_finite, square_factor
 from .._kernels.random import stream as scalar
 from .._kernels.random.bartlett import diagonal_df
+from .._kernels.random.single import MOST_COLUMNS, MOST_UNROLLED, draw_by_rows, draw_unrolled
 from .._kernels.random.stream import STREAM, Source, chi, is_source, open_source, seed_stream
 from .status import (
     BAD_NUMBER,
@@ -84,6 +85,19 @@ def gamma(state: Source, shape: float) -> tuple[float, int]:
     return 0.5 * root * root, OK
 
 
+@inline
+def _normal_status(state: Source, vector: np.ndarray, factor: np.ndarray, out: np.ndarray) -> int:
+    require_output(out)
+    status = factor_status(factor, len(out)) if length(vector) == length(out) else BAD_SHAPE
+    if status != OK:
+        return status
+    if not all_between(-math.inf, vector):
+        return BAD_NUMBER
+    if not is_source(state):
+        return BAD_STATE
+    return BAD_OVERLAP if overlaps_partly(out, vector) | overlaps(out, factor) | overlaps(out, state) else OK
+
+
 @embeddable
 def multivariate_normal(
     state: Source, mean: np.ndarray, covariance_cholesky: np.ndarray, out: np.ndarray
@@ -95,23 +109,50 @@ def multivariate_normal(
     out : float64 ndarray, shape (d,)
         It may be `mean` itself.
     """
-    require_output(out)
-    d, source = length(out), open_source(state)
-    status = factor_status(covariance_cholesky, d) if length(mean) == d else BAD_SHAPE
+    d, source = len(out), open_source(state)
+    status = _normal_status(state, mean, covariance_cholesky, out)
     if status != OK:
         return status
-    if not all_between(-math.inf, mean):
-        return BAD_NUMBER
-    if not is_source(state):
-        return BAD_STATE
-    if overlaps_partly(out, mean) | overlaps(out, covariance_cholesky) | overlaps(out, state):
-        return BAD_OVERLAP
     for i in range(d):
         out[i] = mean[i]
     for j in range(d):
         z = scalar.normal(source)
         for i in range(j, d):
             out[i] += covariance_cholesky[i, j] * z
+    return result_status(all_between(-math.inf, out))
+
+
+@embeddable
+def multivariate_normal_from_precision(
+    state: Source, shift: np.ndarray, precision_cholesky: np.ndarray, out: np.ndarray
+) -> int:
+    """Write a draw of N(P^-1 shift, P^-1) to `out`, where P = L L', and return the status.
+
+    That is the form in which a Gibbs sampler meets a normal conditional. Nothing is inverted.
+
+    Parameters
+    ----------
+    shift : ndarray, shape (d,)
+        The precision times the mean.
+    precision_cholesky : ndarray, shape (d, d)
+        L, the lower Cholesky factor of the precision.
+    out : float64 ndarray, shape (d,)
+        It may be `shift` itself.
+    """
+    d, source = len(out), open_source(state)
+    status = _normal_status(state, shift, precision_cholesky, out)
+    if status != OK:
+        return status
+    for i in range(d):
+        rest = np.float64(shift[i])
+        for k in range(i):
+            rest -= precision_cholesky[i, k] * out[k]
+        out[i] = rest / precision_cholesky[i, i]
+    for i in range(d - 1, -1, -1):
+        rest = out[i] + scalar.normal(source)
+        for k in range(d - 1, i, -1):
+            rest -= precision_cholesky[k, i] * out[k]
+        out[i] = rest / precision_cholesky[i, i]
     return result_status(all_between(-math.inf, out))
 
 
@@ -137,6 +178,10 @@ def _draw(
         out[0, 0], out[0, 1], out[1, 0], out[1, 1] = top, below if symmetric else 0.0, below, bottom
         # A covariance is no larger than its diagonal.
         return result_status((top < math.inf) & (bottom < math.inf) & (symmetric | (abs(below) < math.inf)))
+    if 2 < d <= MOST_UNROLLED:
+        return result_status(draw_unrolled(source, df, scale, inverse, symmetric, out))
+    if d <= MOST_COLUMNS:
+        return result_status(draw_by_rows(source, df, scale, inverse, symmetric, out))
     draw_factor(source, df, scale, inverse, out)
     if symmetric:
         square_factor(out)

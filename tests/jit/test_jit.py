@@ -44,7 +44,9 @@ def draws_of_each_kind(state, df, factor, size):
 
 
 @every_source
-@pytest.mark.parametrize(("d", "excess"), [(1, 0.5), (2, 1.4), (2, 6.5), (3, 1.4), (11, 4.5)])
+@pytest.mark.parametrize(
+    ("d", "excess"), [(1, 0.5), (2, 1.4), (2, 6.5), (3, 1.4), (6, 2.5), (8, 1.4), (11, 4.5), (33, 9)]
+)
 def test_matrix_draws_have_the_exact_distribution(source, d, excess):
     scale, df = random_scale(d), d - 1 + excess
     inverse, inverse_factors, plain, factors = draws_of_each_kind(
@@ -58,7 +60,7 @@ def test_matrix_draws_have_the_exact_distribution(source, d, excess):
     assert not np.triu([factors, inverse_factors], 1).any()
 
 
-@pytest.mark.parametrize("d", [2, 3])
+@pytest.mark.parametrize("d", [2, 3, 9])
 def test_df_just_above_its_limit_gives_no_nan(d):
     draws = draws_of_each_kind(jit.stream(0, 0), d - 0.999, np.linalg.cholesky(random_scale(d)), 5000)
     assert np.isinf(draws[0]).any()
@@ -85,6 +87,16 @@ def test_scalars_and_normal_rows(source):
     deviations = columns[:, 4:] - mean
     assert_mean(deviations[:, :, None] * deviations[:, None, :], scale)
     assert_distributed(((deviations @ np.linalg.inv(scale)) * deviations).sum(1), stats.chi2(3))
+
+
+def test_a_normal_draw_from_its_precision():
+    precision, shift, state = random_scale(3), np.array([1.0, -2, 3]), jit.stream(0, 0)
+    rows, factor = np.empty((20_000, 3)), np.linalg.cholesky(precision)
+    assert {jit.multivariate_normal_from_precision(state, shift, factor, row) for row in rows} == {jit.OK}
+    deviations = rows - np.linalg.solve(precision, shift)
+    assert_mean(deviations, 0)
+    assert_mean(deviations[:, :, None] * deviations[:, None, :], np.linalg.inv(precision))
+    assert jit.multivariate_normal_from_precision(state, shift, precision, rows[0]) == jit.BAD_FACTOR
 
 
 @numba.njit(parallel=True, fastmath=True)
@@ -267,6 +279,7 @@ def test_overlap_is_judged_as_numpy_does():
 # Each function's arguments. A capital is written to, and a pair in the last place may be one array.
 CALLS = {
     "invwishart": ("state df factor Matrix", [(2, 3)]),
+    "multivariate_normal_from_precision": ("state vector factor Vector", [(1, 3)]),
     "multivariate_normal": ("state vector factor Vector", [(1, 3)]),
     "wishart_logpdf": ("matrix df factor Matrix", []),
     "log_likelihood": ("matrix df factor Matrix", []),

@@ -171,6 +171,19 @@ def zeros(arena: Arena, rows: int, columns: int, model: Real) -> Grid:
     return part(seen_as(_zero_floats(arena, rows * columns * lanes_in(model)), model), 0, rows, columns)
 
 
+@intrinsic(prefer_literal=True)
+def on_stack(typing: Any, rows: Any, columns: Any) -> Any:
+    """An unwritten grid of vectors, of a size known at compile time, until the calling function returns."""
+    kind = grid_type(LANES)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        count = rows.literal_value * columns.literal_value
+        data = cgutils.alloca_once(builder, context.get_value_type(kind.dtype), count)
+        return _make(context, builder, kind, data, *values)
+
+    return kind(rows, columns), generate
+
+
 @intrinsic
 def copy(typing: Any, source: Any, start: Any, count: Any, out: Any, place: Any) -> Any:
     """out[place:place + count] = source[start:start + count], by flat indices."""

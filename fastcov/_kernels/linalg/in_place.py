@@ -19,12 +19,20 @@ def is_factor(matrix: np.ndarray) -> bool:
     if len(matrix) == 2:
         is_bounded = abs(matrix[0, 0]) + abs(matrix[1, 0]) + abs(matrix[1, 1]) < math.inf
         return is_bounded & (matrix[0, 0] > 0) & (matrix[1, 1] > 0) & (matrix[0, 1] == 0)
-    is_valid = len(matrix) > 0
+    return _is_larger_factor(matrix)
+
+
+@subroutine
+def _is_larger_factor(matrix: np.ndarray) -> bool:
+    """Zero times inf or NaN is NaN, so one comparison does for an entry and its mirror image."""
+    as_written()
     for i in range(len(matrix)):
-        is_valid &= (matrix[i, i] > 0) & (matrix[i, i] < math.inf)
+        if not 0 < matrix[i, i] < math.inf:
+            return False
         for j in range(i):
-            is_valid &= (abs(matrix[i, j]) < math.inf) & (matrix[j, i] == 0)
-    return is_valid
+            if fma(matrix[i, j], 0.0, matrix[j, i]) != 0:
+                return False
+    return len(matrix) > 0
 
 
 @subroutine

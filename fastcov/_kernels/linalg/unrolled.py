@@ -50,8 +50,9 @@ def multiply(left: Triangle, right: Triangle) -> Triangle:
     return {(i, j): dot((left[i, k], right[k, j]) for k in range(i, j + 1)) for i, j in left}
 
 
-def solve(left: Triangle, right: Triangle) -> Triangle:
-    reciprocals, x = {i: 1.0 / left[i, j] for i, j in left if i == j}, dict(right)
+def solve(left: Triangle, right: Triangle, reciprocals: dict[int, Traced] | None = None) -> Triangle:
+    """The `reciprocals` of the diagonal of `left` may be known already."""
+    reciprocals, x = reciprocals or {i: 1.0 / left[i, j] for i, j in left if i == j}, dict(right)
     for i, j in sorted(x, key=lambda place: (place[1], -place[0])):  # up each column
         x[i, j] = dot(((-left[i, k], x[k, j]) for k in range(j, i, -1)), x[i, j]) * reciprocals[i]
     return x

@@ -9,7 +9,17 @@ from numba.extending import intrinsic
 
 from ..base.compilation import as_written, by_type, inline, subroutine
 from ..base.memory import Grid, grid_of, part, seen_as
-from ..base.simd import LANES, false_lanes, from_bits, lane_of, pack_two, to_bits, zero_lanes
+from ..base.simd import (
+    LANES,
+    Real,
+    false_lanes,
+    from_bits,
+    lane_of,
+    lowest_set_bit,
+    pack_two,
+    to_bits,
+    zero_lanes,
+)
 from .bits import next_uniform, save_state, saved_state, start_block
 from .variates import accepts, boost, chi_candidate, chi_constants, surely_accepts
 from .ziggurat import fill_normal
@@ -24,7 +34,9 @@ _NORMALS_LEFT = _UNIFORMS + _STOCK
 _UNIFORMS_LEFT = _NORMALS_LEFT + 1
 _SEAL = _UNIFORMS_LEFT + 1
 _SEEDED = 0x5EED_C0F1  # tells a stream from the zeros or junk of a new array
-STREAM = np.dtype([("fastcov_stream", np.float64, (_SEAL + 1,))])
+STREAM = np.dtype(
+    [("fastcov_stream", np.float64, (_SEAL + LANES,))]
+)  # a vector may start at the last uniform
 
 
 @intrinsic
@@ -61,13 +73,14 @@ def _restock(floats: Grid, start: int) -> None:
 
 
 @inline
-def _take(floats: Grid, start: int, counter: int) -> float:
+def _take(floats: Grid, start: int, counter: int, count: int) -> Grid:
+    """So many of a stock, in a row. If fewer are left, those are wasted."""
     left: Any = np.int64(to_bits(floats[counter]))
-    if left == 0:
+    if left < count:
         _restock(floats, start)
         left = _STOCK
-    floats[counter] = from_bits(left - 1)
-    return floats[start + left - 1]
+    floats[counter] = from_bits(left - count)
+    return part(floats, start + left - count, 1, LANES)
 
 
 def _is_generator(kind: Any) -> bool:
@@ -111,7 +124,7 @@ def is_source(source: Any) -> Any:
 def normal(source: Any) -> Any:
     if _is_generator(source):
         return lambda source: source.standard_normal()
-    return lambda source: _take(source, _NORMALS, _NORMALS_LEFT)
+    return lambda source: _take(source, _NORMALS, _NORMALS_LEFT, 1)[0]
 
 
 @by_type
@@ -119,7 +132,21 @@ def uniform(source: Any) -> Any:
     """In (0, 1]."""
     if _is_generator(source):
         return lambda source: 1.0 - source.random()
-    return lambda source: _take(source, _UNIFORMS, _UNIFORMS_LEFT)
+    return lambda source: _take(source, _UNIFORMS, _UNIFORMS_LEFT, 1)[0]
+
+
+@by_type
+def normals(source: Any, count: Any, spare: Any) -> Any:
+    """So many in a row, until the next draw. They may be in `spare`, which holds floats."""
+
+    def one_by_one(source: Source, count: int, spare: Grid) -> Grid:
+        for k in range(count):
+            spare[k] = normal(source)
+        return spare
+
+    if _is_generator(source):
+        return one_by_one
+    return lambda source, count, spare: _take(source, _NORMALS, _NORMALS_LEFT, count)
 
 
 @subroutine
@@ -154,3 +181,27 @@ def two_chis(source: Source, first_df: float, second_df: float) -> tuple[float, 
     first = _settle(source, first_df, lane_of(x, 0), lane_of(u, 0)) if undecided & 1 else lane_of(values, 0)
     second = _settle(source, second_df, lane_of(x, 1), lane_of(u, 1)) if undecided & 2 else lane_of(values, 1)
     return first, second
+
+
+def _chis_side_by_side(source: Grid, dfs: Real, count: int, out: Grid) -> None:
+    zero, (centre, spread, _) = zero_lanes(LANES), chi_constants(dfs)
+    x = seen_as(_take(source, _NORMALS, _NORMALS_LEFT, count), zero)[0]
+    u = seen_as(_take(source, _UNIFORMS, _UNIFORMS_LEFT, count), zero)[0]
+    out[0] = chi_candidate(x, centre, spread)
+    undecided = false_lanes(surely_accepts(x, u, spread) & (dfs >= 2.0)) & np.uint64((1 << count) - 1)
+    while undecided:
+        lane = lowest_set_bit(undecided)
+        seen_as(out, 0.0)[lane] = _settle(source, lane_of(dfs, lane), lane_of(x, lane), lane_of(u, lane))
+        undecided &= undecided - np.uint64(1)
+
+
+def _chis_one_by_one(source: Source, dfs: Real, count: int, out: Grid) -> None:
+    out[0] = dfs
+    for lane in range(count):
+        seen_as(out, 0.0)[lane] = chi(source, lane_of(dfs, lane))
+
+
+@by_type
+def fill_chis(source: Any, dfs: Any, count: Any, out: Any) -> Any:
+    """The first so many lanes of out[0]. The others get junk."""
+    return _chis_one_by_one if _is_generator(source) else _chis_side_by_side
