@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..base.compilation import as_written, inline, kernel, subroutine
-from ..base.memory import STRIP, Grid, grid_of, load_strip, part, seen_as
-from ..base.simd import LANES, Real, fma, lane_numbers, lane_sum, to_real, where, zero_lanes
+from ..base.memory import Grid, grid_of, part, seen_as
+from ..base.simd import LANES, Real, fma, lane_sum, zero_lanes
 
 _STRETCH = 4096  # of a chain, which stays in the cache for all the lags
 
@@ -18,23 +18,27 @@ def _vector_at(values: Grid, start: int) -> Real:
 def add_products(chains: Grid, out: Grid) -> None:
     """out[lag] += sum of chains[chain, t] chains[chain, t + lag]."""
     as_written()
-    for start in range(0, chains.columns, _STRETCH):
-        for lag in range(out.size):
-            count = min(_STRETCH, chains.columns - lag - start)
-            strips, vectors, total = zero_lanes(STRIP), zero_lanes(LANES), 0.0
-            for chain in range(chains.rows if count > 0 else 0):
-                t = chain * chains.columns + start
-                stop = t + count
-                while t + STRIP <= stop:
-                    strips = fma(load_strip(chains, 0, t), load_strip(chains, 0, t + lag), strips)
-                    t += STRIP
-                for last in range(t, stop if count < LANES else t):
-                    total = fma(chains[last], chains[last + lag], total)
-                while t < stop and count >= LANES:  # the last vector overlaps the one before
-                    first = min(t, stop - LANES)
-                    values = where(to_real(lane_numbers()) < float(t - first), 0.0, _vector_at(chains, first))
-                    vectors, t = fma(values, _vector_at(chains, first + lag), vectors), t + LANES
-            out[lag] += lane_sum(strips) + lane_sum(vectors) + total
+    length = chains.columns
+    for start in range(0, length, _STRETCH):
+        stop = min(start + _STRETCH, length)
+        for lag in range(0, out.size, 4):  # four sums hide each other's waits
+            rest = start + max(0, min(stop, length - lag - 3) - start) // LANES * LANES
+            s0 = s1 = s2 = s3 = zero_lanes(LANES)
+            for chain in range(chains.rows):
+                for t in range(chain * length + start, chain * length + rest, LANES):
+                    values = _vector_at(chains, t)
+                    s0 = fma(values, _vector_at(chains, t + lag), s0)
+                    s1 = fma(values, _vector_at(chains, t + lag + 1), s1)
+                    s2 = fma(values, _vector_at(chains, t + lag + 2), s2)
+                    s3 = fma(values, _vector_at(chains, t + lag + 3), s3)
+            sums = lane_sum(s0), lane_sum(s1), lane_sum(s2), lane_sum(s3)
+            for k in range(lag, min(lag + 4, out.size)):
+                for chain in range(chains.rows):
+                    total = 0.0
+                    for t in range(rest, min(stop, length - k)):
+                        total = fma(chains[chain, t], chains[chain, t + k], total)
+                    out[k] += total
+                out[k] += sums[k - lag]
 
 
 @kernel

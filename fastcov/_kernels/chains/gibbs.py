@@ -14,16 +14,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..base.blocks import BlockKernel
-from ..base.compilation import as_written, glue, inline
+from ..base.compilation import as_written, glue
 from ..base.memory import Grid, grid_of, new_arena, part, release, zeros
-from ..base.simd import LANES, zero_lanes
-from ..linalg import pair
+from ..base.simd import LANES, sqrt, zero_lanes
+from ..base.tracing import Traced, call, either, traced, unpack
+from ..linalg import unrolled
 from ..linalg.transfer import entry_places, load, store, store_matrices
 from ..linalg.triangular import cholesky, gram, row_norm_squared, solve, square
 from ..random.bartlett import (
     Noise,
     bartlett_matrix,
-    bartlett_pair,
+    bartlett_triangle,
     draw_round,
     group_width,
     new_noise,
@@ -54,7 +55,9 @@ def sweeps_in_segment(d: int, chains: int) -> int:
 
 
 def gibbs_kernel(d: int, chains: int) -> BlockKernel:
-    return _kernel(chains_in_block(d, chains), _sweep_pairs if d == 2 else _sweep_matrices)
+    return _kernel(
+        chains_in_block(d, chains), traced(_sweep_small, d) if unrolled.is_small(d) else _sweep_matrices
+    )
 
 
 @functools.cache
@@ -93,7 +96,7 @@ def _run_chains(
     repeats = total // scatters.shape[0]
     noise = new_noise(arena, segment_size, d, 2 * d, False, zero)
     state_and_sum = zeros(arena, 1, 2 * d, zero)
-    traced, sums = part(state_and_sum, 0, 1, trace.shape[1]), part(state_and_sum, d, 1, d)
+    recorded, sums = part(state_and_sum, 0, 1, trace.shape[1]), part(state_and_sum, d, 1, d)
     chains = _Chains(
         square(arena, d, zero),
         zeros(arena, 1, d, zero),
@@ -125,7 +128,7 @@ def _run_chains(
                     for k in range(d):
                         sums[k] += chains.state[k]
                 if keep:
-                    store(traced, part(grid_of(trace), draw, total, traced.size * kept), chain, kept)
+                    store(recorded, part(grid_of(trace), draw, total, recorded.size * kept), chain, kept)
                     for k in range(d):
                         sums[k] = zero
                     out = part(grid_of(draws), draw * d * d, total, kept * d * d)
@@ -135,18 +138,28 @@ def _run_chains(
     release(arena)
 
 
-@inline
-def _sweep_pairs(noise: Noise, step: int, chains: _Chains, keep: bool, work: tuple[Grid, ...]) -> None:
-    """One sweep. If `keep`, the draw is left in work[0]."""
-    scatter, state, units = pair.load(chains.scatter), chains.state, chains.units
-    scale = pair.cholesky((scatter[0] + state[0], scatter[1], scatter[2] + state[1]))
-    bartlett = bartlett_pair(noise, step)
-    precision = pair.row_norms_squared(pair.solve(scale, bartlett))
-    state[0] = noise.chi[step, 2] * noise.chi[step, 2] / (precision[0] + chains.offsets[0])
-    state[1] = noise.chi[step, 3] * noise.chi[step, 3] / (precision[1] + chains.offsets[1])
-    if keep:
-        factor = pair.solve(bartlett, (scale[0] * units[0], scale[1] * units[1], scale[2] * units[1]))
-        work[0][0, 0], work[0][0, 1], work[0][1, 1] = pair.gram(factor)
+def _sweep_small(d: int, noise: Traced, step: Traced, chains: Traced, keep: Traced, work: Traced) -> None:
+    """One sweep. If `keep`, the draw is left in work[0].
+
+    The scale is U' diag(pivots) U, so that no square root lies on the way from one pivot to the next.
+    """
+    scale, state = unrolled.load(chains.scatter, d), chains.state
+    pivots, unit = unrolled.unit_cholesky(scale | {(k, k): scale[k, k] + state[k] for k in range(d)})
+    reciprocals = [1.0 / call(sqrt, pivot) for pivot in pivots]
+    bartlett = bartlett_triangle(noise, step, d)
+    factor = unrolled.solve(unit, {(i, j): x * reciprocals[i] for (i, j), x in bartlett.items()})
+    for k in range(d):
+        chi = noise.chi[step, d + k]
+        state[k] = chi * chi / (unrolled.row_norm_squared(factor, k, d) + chains.offsets[k])
+
+    def make_draw() -> dict[Any, Traced]:
+        root = {(i, j): x * (pivots[i] * reciprocals[i]) * chains.units[j] for (i, j), x in unit.items()}
+        draw = unpack(work)[0]
+        for place, entry in unrolled.gram(unrolled.solve(bartlett, root)).items():
+            draw[place] = entry
+        return {}
+
+    either(keep, make_draw, dict)
 
 
 @glue

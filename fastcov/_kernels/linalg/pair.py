@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 from ..base.compilation import inline
 from ..base.memory import Grid
-from ..base.simd import Real, fma, sqrt
+from ..base.simd import Real, fma
 
 Pair: TypeAlias = tuple[Real, Real, Real]
 
@@ -29,14 +29,3 @@ def solve(left: Pair, right: Pair) -> Pair:
 @inline
 def gram(factor: Pair) -> Pair:
     return factor[0] * factor[0], factor[0] * factor[1], fma(factor[1], factor[1], factor[2] * factor[2])
-
-
-@inline
-def cholesky(matrix: Pair) -> Pair:
-    first = sqrt(matrix[0])
-    return first, matrix[1] / first, sqrt(fma(-matrix[1], matrix[1] / matrix[0], matrix[2]))
-
-
-@inline
-def row_norms_squared(matrix: Pair) -> tuple[Real, Real]:
-    return fma(matrix[0], matrix[0], matrix[1] * matrix[1]), matrix[2] * matrix[2]
