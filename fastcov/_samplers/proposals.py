@@ -16,6 +16,7 @@ from .search import mirror_images, valley_depths
 
 _FLOATS_IN_PILOT = 2**22
 _MOST_TEMPERED_ROUNDS = 25
+_LOSS = 0.3  # of df, over the root of the number of entries
 _EVEN_SHARE = 0.2  # of the draws, which goes to the modes alike, in case a pilot misjudged them
 
 
@@ -82,7 +83,9 @@ def adapted(
         fits = [_matched(fit, part, precisions, log_dets) for fit, part in zip(fits, parts, strict=True)]
         shares = (1 - _EVEN_SHARE) * parts.sum(1) / parts.sum() + _EVEN_SHARE / len(fits)
     if not has_walls:
-        return Mixture(list(map(_widened, fits)), shares), share
+        # A poor fit has rarer and larger weights than a pilot meets. Many columns cannot afford the margin.
+        loss = (_LOSS + min(0.6, 0.8 * (1 - share)) * min(1, 5 / d) ** 2) / math.sqrt(d * (d + 1) / 2)
+        return Mixture([_widened(fit, min(loss, 0.5)) for fit in fits], shares), share
     # What the prior cuts off on one side narrows the fit on the other, where the tail is as long as ever.
     wide = [_widened(fit, 0.7) for fit in fits]
     return Mixture([*map(_widened, fits), *wide], np.outer([0.7, 0.3], shares).ravel()), share
@@ -146,7 +149,7 @@ def _df_with_spread(spread: float, guess: InverseWishart) -> float:
 def _widened(guess: InverseWishart, loss: float | None = None) -> InverseWishart:
     """Heavier tails bound the weights. The default loss of df costs a twentieth of the ESS."""
     d = guess.dim
-    df = d - 1 + (guess.df - d + 1) * (1 - (loss or 0.3 / math.sqrt(d * (d + 1) / 2)))
+    df = d - 1 + (guess.df - d + 1) * (1 - (loss or _LOSS / math.sqrt(d * (d + 1) / 2)))
     return unchecked(InverseWishart, df, guess.scale * (df / guess.df))
 
 

@@ -24,6 +24,7 @@ from ..base.simd import (
     fma,
     from_bits,
     lowest_set_bit,
+    sqrt,
     to_bits,
     where,
     zero_lanes,
@@ -32,9 +33,10 @@ from .bartlett import Noise
 from .bits import State, next_bits, next_uniform
 
 BITS = 52  # of a coordinate, which are the mantissa of a float
-LARGEST_BLOCK = 4096
+LARGEST_BLOCK = 1024
 
 _IN_STRIP = STRIP.bit_length() - 1  # the bits of a point's number that choose its lane
+_HALF_STEP = 2.0**-BITS
 _TWO = np.float64(2).view(np.uint64)
 
 # A table has a column for each coordinate, the chis first, and these rows. Then come the direction numbers.
@@ -90,7 +92,7 @@ def scramble(state: State, points: Points, first: int) -> None:
 @inline
 def _near_normal(bits: Any, slope: float, bend: float, shift: float) -> tuple[Real, Real, Real]:
     """z, and its derivative in t as the two factors e^w and the rest."""
-    t = (from_bits(bits | _TWO) - 3.0) + 2.0**-BITS
+    t = (from_bits(bits | _TWO) - 3.0) + _HALF_STEP
     rest = fma(-t, t, 1.0)
     w = -log(rest)
     ratio = fma(w, bend, slope)
@@ -135,7 +137,7 @@ def _to_chis(variates: Grid, centre: float, spread: float, power: float, log_wei
         is_inside = root > 0.0
         root = where(is_inside, root, 1.0)
         log_ratio = log(root) * power
-        half = exp(0.5 * log_ratio)
+        half = root * sqrt(root) if power == 3 else exp(0.5 * log_ratio)
         variates[s] = half * size
         log_weights[s] = where(
             is_inside, fma(fma(-half, half, 1.0) + log_ratio, centre, log_weights[s]), -np.inf

@@ -65,7 +65,7 @@ def importance_blocks(d: int, is_sobol: bool) -> Blocks:
     if not is_sobol:
         return blocks_of(d, 256, 8) if d <= 16 else blocks_of(d, 64, 32)
     groups = 64 if d <= 3 else 32 if d <= 5 else 16 if d <= 8 else 8 if d <= 16 else 4
-    return Blocks(groups, groups, LARGEST_BLOCK if d <= 5 else 1024 if d <= 16 else 256)
+    return Blocks(groups, groups, LARGEST_BLOCK if d <= 16 else 256)
 
 
 def importance_kernel(d: int) -> BlockKernel:
