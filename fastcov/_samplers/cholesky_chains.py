@@ -1,5 +1,6 @@
 """The chain step of a prior that is given by its density, in coordinates that a fit has whitened."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -34,13 +35,17 @@ def cholesky_step(
         return np.reshape(items := list(items), batch + np.shape(items[0]))
 
     has_gradient = prior.separable_form(targets[0].units) is not None
+    d, is_complete = likelihood.dim, likelihood.incomplete is None
+    # Such a posterior is nearly normal, and a longer trajectory would come back to its mirror image.
+    is_round = has_gradient and is_complete and bool((likelihood.n >= 2.5 * d).all())
     return ChainStep(
         separable if has_gradient else black_box,
         separable.Parameters._make(map(stacked, zip(*parameters, strict=True))),
         stacked(starts),
         likelihood.sample_sds(),
         Tails._make(map(stacked, zip(*(target.tails for target in targets), strict=True))),
-        leapfrog_steps=8 if likelihood.dim < 16 else 16,
+        leapfrog_steps=max(3, round(1.1 * math.sqrt(d))) if is_round else 8 if d < 16 else 16,
+        first_run=(500 if d <= 30 and not batch else 252, 100, 2) if is_round else None,
         acceptance=0.8 if has_gradient else 0.4,
         has_exact_gradient=has_gradient,
         position_is_covariance=True,
@@ -66,15 +71,14 @@ def _whitened(
     centre = (fit.scale / fit.df)[block]
     root = np.diag(np.sqrt(diagonal(centre))) if has_modes else np.linalg.cholesky(centre, upper=True)
     whitener, draws = np.triu(np.linalg.inv(root)), _feasible_draws(target, modes, chains, has_modes, rng)
-    triangles = np.linalg.cholesky(draws[:, *block], upper=True) @ whitener
-    starts = triangles / diagonal(triangles)[:, None, :]
-    starts[:, range(d), range(d)] = np.log(diagonal(triangles))
+    inverses = np.linalg.inv(np.linalg.cholesky(draws[:, *block], upper=True) @ whitener)
+    starts = inverses / diagonal(inverses)[:, None, :]
+    starts[:, range(d), range(d)] = -np.log(diagonal(inverses))
     parameters = separable.Parameters(
         np.array(power),
         np.transpose(np.broadcast_arrays(*terms))[order],
         np.array(has_modes),
         root,
-        root.T,
         whitener,
         whitener.T @ added[block] @ whitener,
         order,

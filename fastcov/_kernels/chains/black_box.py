@@ -103,7 +103,7 @@ def _log_density(chains: Chains, model: Model, position: Grid, gradient: Grid, w
     for j in range(d):
         for i in range(j + 1):  # takes out what the fit added to the scatter
             value = fma(0.5 * inverse[i, j], added[i, j], value)
-        value = fma(d + 1 - chains.counts[j], position[j * (j + 3) // 2], value)
+        value = fma(separable.jacobian_power(d, j) - chains.counts[j], position[j * (j + 3) // 2], value)
     return _log_prior(chains, model, position, value)
 
 

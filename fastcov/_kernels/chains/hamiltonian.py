@@ -11,7 +11,7 @@ import numpy as np
 
 from ..base.compilation import as_written, bind, glue, subroutine
 from ..base.elementary import exp
-from ..base.simd import LANES, Real, at_least, at_most, fma, lane_sum, sqrt, where, zero_lanes
+from ..base.simd import LANES, Real, absolute, at_least, at_most, fma, lane_sum, sqrt, where, zero_lanes
 from ..random.bits import State, next_uniform
 from ..random.ziggurat import fill_normal
 from .workspace import Chains, Hamiltonian
@@ -22,10 +22,16 @@ _POOLED = 0.05
 
 # log_density(chains, model, position, gradient, wants_value) fills the gradient, and may return the value.
 _log_density: Any = None
+_IS_ROUND = False
 
 
-def mover(log_density: Callable[..., Any]) -> Callable[..., Any]:
-    return glue(bind(_move, _log_density=log_density))
+def mover(log_density: Callable[..., Any], is_round: bool = False) -> Callable[..., Any]:
+    """If the scaled target `is_round`, nearly a standard normal, the drift is shortened by 1 + step^2 / 4.
+
+    A leapfrog step is then an exact rotation of that normal, so only what departs from it limits the step.
+    The noise in the scales is such a departure, so lanes that roughly agree share their mean scale.
+    """
+    return glue(bind(_move, _log_density=log_density, _IS_ROUND=is_round))
 
 
 def _move(state: State, chains: Chains, model: Any, steps: int, is_stale: bool) -> tuple[State, Real]:
@@ -38,16 +44,21 @@ def _move(state: State, chains: Chains, model: Any, steps: int, is_stale: bool) 
     state, jitter = next_uniform(state)
     # The short steps get a chain out of narrow places, and the spread prevents periodic orbits.
     step, kinetic = exp(log_step_size[0]) * (1.2 - jitter * jitter), zero_lanes(LANES)
+    drift = 1.0 / fma(step * step, 0.25 * _IS_ROUND, 1.0)
     for i in range(size):
-        strides[i] = step / sqrt(at_least(mass[i], _LEAST_MASS))
+        scale = 1.0 / sqrt(at_least(mass[i], _LEAST_MASS))
+        if _IS_ROUND:
+            shared = lane_sum(scale) / LANES
+            scale = where(absolute(scale - shared) < 0.4 * shared, shared, scale)
+        strides[i] = step * scale
         kinetic = fma(momentum[i], momentum[i], kinetic)
         momentum[i] = fma(0.5 * strides[i], gradient[i], momentum[i])
-        trial[i] = fma(strides[i], momentum[i], position[i])
+        trial[i] = fma(strides[i] * drift, momentum[i], position[i])
     for _ in range(steps - 1):
         _log_density(chains, model, trial, trial_gradient, np.bool_(False))
         for i in range(size):
             momentum[i] = fma(strides[i], trial_gradient[i], momentum[i])
-            trial[i] = fma(strides[i], momentum[i], trial[i])
+            trial[i] = fma(strides[i] * drift, momentum[i], trial[i])
     value = _log_density(chains, model, trial, trial_gradient, np.bool_(True))
     for i in range(size):
         final = fma(0.5 * strides[i], trial_gradient[i], momentum[i])

@@ -1,8 +1,9 @@
 """Priors of the form |Sigma|^power prod_k f_k(s_k), with s the standard deviations. LKJ is one.
 
 Sigma = X'X with X = T R, where R'R is near the posterior's centre, so that T is near the identity however
-correlated the columns are. The position is T's upper triangle, column by column: each entry divided by
-the diagonal one below it, and then the log of that.
+correlated the columns are. The position is the upper triangle of V = T^-1, column by column: each entry
+divided by the diagonal one below it, and then minus the log of that. These are the regression of each column
+on those before it, in which the likelihood is Gaussian, and the log of its residual sd.
 """
 
 from typing import Any, NamedTuple
@@ -14,14 +15,16 @@ from ..base.elementary import exp, log
 from ..base.memory import Arena, Grid, grid_of, part, zeros
 from ..base.simd import LANES, Real, fma, sqrt, where, zero_lanes
 from ..linalg.triangular import (
+    FROM_COLUMN,
     FULL,
-    FULL_TRANSPOSED,
-    UPPER,
+    UP_TO_COLUMN,
+    UP_TO_ROW,
     UPPER_TRANSPOSED,
     multiply,
     product,
     solve,
     square,
+    upper_product,
 )
 from ..random.bits import State, next_uniform
 from ..weights.separable import Terms
@@ -34,7 +37,6 @@ class Parameters(NamedTuple):
     terms: np.ndarray  # (d, the fields of `weights.separable.Terms`)
     flips_signs: np.ndarray
     root: np.ndarray  # R
-    root_transposed: np.ndarray
     whitener: np.ndarray  # R^-1
     added: np.ndarray  # to the whitened scatter; this and the rest are for `black_box`
     places: np.ndarray  # of the columns in the matrices that its prior takes
@@ -46,13 +48,13 @@ class Model(NamedTuple):
     terms: Grid
     flips_signs: bool
     root: Grid
-    root_transposed: Grid
     whitener: Grid
     added: Grid
     whitened: Grid  # R^-T S R^-1 + added, for each level
     triangle: Grid  # T
-    inverse: Grid  # T^-1
-    of_prior: Grid  # parts of the gradient in T
+    inverse: Grid  # V
+    pull: Grid  # the gradient of the prior in X, transposed
+    of_prior: Grid  # parts of the gradient in V
     of_likelihood: Grid
     misfit: Grid  # one element: the likelihood's part of the latest value, less that of |Sigma|
     signs: Grid
@@ -66,10 +68,10 @@ def new_model(arena: Arena, given: Parameters, item: int, chains: Chains) -> Mod
         part(row_of(grid_of(given.terms), item), 0, d, given.terms.shape[1] // d),
         given.flips_signs[item, 0] != 0,
         matrix_of(arena, given.root, item, d),
-        matrix_of(arena, given.root_transposed, item, d),
         matrix_of(arena, given.whitener, item, d),
         matrix_of(arena, given.added, item, d),
         zeros(arena, level_count(chains), chains.identity.size, zero),
+        square(arena, d, zero),
         square(arena, d, zero),
         square(arena, d, zero),
         square(arena, d, zero),
@@ -81,15 +83,16 @@ def new_model(arena: Arena, given: Parameters, item: int, chains: Chains) -> Mod
 
 @subroutine
 def fill_factor(chains: Chains, model: Model, position: Grid) -> None:
-    """T, and X in `chains.factor`."""
+    """V, T, and X in `chains.factor`."""
     as_written()
-    triangle, start = model.triangle, 0
+    inverse, start = model.inverse, 0
     for j in range(chains.d):
-        triangle[j, j] = pivot = exp(position[start + j])
+        inverse[j, j] = pivot = exp(-position[start + j])
         for i in range(j):
-            triangle[i, j] = position[start + i] * pivot
+            inverse[i, j] = position[start + i] * pivot
         start += j + 1
-    multiply(triangle, model.root, chains.d, chains.factor)
+    solve(inverse, chains.identity, chains.d, model.triangle)
+    multiply(model.triangle, model.root, chains.d, chains.factor)
 
 
 @subroutine
@@ -128,49 +131,43 @@ def _scale_prior(terms: Grid, j: int, variance: Real) -> tuple[Real, Real]:
 @subroutine
 def log_density(chains: Chains, model: Model, position: Grid, gradient: Grid, wants_value: bool) -> Real:
     as_written()
-    d, factor, triangle, inverse = chains.d, chains.factor, model.triangle, model.inverse
-    of_prior, of_likelihood = model.of_prior, model.of_likelihood
+    d, factor, inverse, pull = chains.d, chains.factor, model.inverse, model.pull
+    of_prior, of_likelihood, value = model.of_prior, model.of_likelihood, zero_lanes(LANES)
     fill_factor(chains, model, position)
-    # With V = T^-1, G = S V for each column's own S, and Q = G' V, the likelihood has -tr(Q)/2, whose
-    # gradient in T is (V Q)'.
-    solve(triangle, chains.identity, d, inverse)
-    last = level_count(chains) - 1
-    product(of_level(chains, model.whitened, last), FULL, inverse, True, (d, d, d), of_likelihood)
-    for level in range(last):
-        end = chains.bounds[level + 1]
-        product(of_level(chains, model.whitened, level), FULL, inverse, True, (end, end, end), of_prior)
-        for i in range(end):
-            for j in range(chains.bounds[level], end):
-                of_likelihood[i, j] = of_prior[i, j]
-    product(of_likelihood, FULL_TRANSPOSED, inverse, True, (d, d, d), of_prior)
-    value = zero_lanes(LANES)
-    for i in range(d):
-        value -= 0.5 * of_prior[i, i]
-    model.misfit[0] = value
-    product(inverse, UPPER, of_prior, False, (d, d, d), of_likelihood)
-    # The prior depends on the variances, the squared lengths of X's columns.
+    # The prior depends on the variances, the squared lengths of X's columns. Its gradient in V is -T' X pull.
     for j in range(d):
         of_column, slope = _scale_prior(model.terms, j, _variance(factor, j))
         value += of_column
         for i in range(j + 1):
-            factor[i, j] *= 2.0 * slope
-    product(factor, UPPER, model.root_transposed, False, (d, d, d), of_prior)
+            pull[j, i] = factor[i, j] * (2.0 * slope)
+    upper_product(factor, pull, FROM_COLUMN, d, of_likelihood)
+    upper_product(model.triangle, of_likelihood, UP_TO_ROW, d, of_prior)
+    # With G = S V for each column's own S, the likelihood has -tr(G' V)/2, whose gradient is -G.
+    misfit = zero_lanes(LANES)
+    for level in range(level_count(chains)):
+        end = chains.bounds[level + 1]
+        upper_product(of_level(chains, model.whitened, level), inverse, UP_TO_COLUMN, end, of_likelihood)
+        for j in range(chains.bounds[level], end):
+            power = 2 * model.power - chains.counts[j] + jacobian_power(d, j)
+            of_pivot, start = zero_lanes(LANES) + power, j * (j + 1) // 2
+            for i in range(j + 1):
+                descent = of_prior[i, j] + of_likelihood[i, j]
+                gradient[start + i] = -descent * inverse[j, j]
+                of_pivot = fma(descent, inverse[i, j], of_pivot)
+                misfit = fma(of_likelihood[i, j], inverse[i, j], misfit)
+            gradient[start + j] = of_pivot
+            value = fma(power, position[start + j], value)
+    model.misfit[0] = -0.5 * misfit
+    return value + model.misfit[0]
 
-    start = 0
-    for j in range(d):
-        pivot_power = 2 * model.power - chains.counts[j] + d + 1  # from |Sigma| and the Jacobian
-        of_pivot = fma(of_prior[j, j] + of_likelihood[j, j], triangle[j, j], pivot_power)
-        for i in range(j):
-            of_entry = of_prior[i, j] + of_likelihood[j, i]
-            gradient[start + i] = of_entry * triangle[j, j]
-            of_pivot = fma(of_entry, triangle[i, j], of_pivot)
-        gradient[start + j] = of_pivot
-        value = fma(pivot_power, position[start + j], value)
-        start += j + 1
-    return value
+
+@inline
+def jacobian_power(d: int, j: int) -> int:
+    """Of pivot j, in the Jacobian from the position to Sigma."""
+    return 2 * (d - j)
 
 
-_move = mover(log_density)
+_move = mover(log_density, is_round=True)
 
 
 @subroutine
@@ -182,7 +179,6 @@ def _flip_signs(state: State, chains: Chains, model: Model) -> State:
     as_written()
     d, inverse, signs, zero = chains.d, model.inverse, model.signs, zero_lanes(LANES)
     fill_factor(chains, model, chains.position)
-    solve(model.triangle, chains.identity, d, inverse)
     for k in range(d):
         signs[k] = zero + 1.0
     for k in range(d):
@@ -229,12 +225,13 @@ def inverse_wishart_part(chains: Chains, model: Model) -> Real:
 def fill_position(chains: Chains, model: Model, position: Grid) -> None:
     """Of the X in `chains.factor`."""
     as_written()
-    triangle, start = model.of_prior, 0
-    multiply(chains.factor, model.whitener, chains.d, triangle)
+    inverse, start = model.of_prior, 0
+    multiply(chains.factor, model.whitener, chains.d, model.triangle)
+    solve(model.triangle, chains.identity, chains.d, inverse)
     for j in range(chains.d):
         for i in range(j):
-            position[start + i] = triangle[i, j] / triangle[j, j]
-        position[start + j] = log(triangle[j, j])
+            position[start + i] = inverse[i, j] / inverse[j, j]
+        position[start + j] = -log(inverse[j, j])
         start += j + 1
 
 

@@ -167,6 +167,22 @@ def product(
             )
 
 
+# Which terms k `upper_product` sums for an entry (i, j). The others must be zero.
+UP_TO_COLUMN, FROM_COLUMN, UP_TO_ROW = range(3)
+
+
+@subroutine
+def upper_product(left: Grid, right: Grid, terms: int, d: int, out: Grid) -> None:
+    """The upper triangle of out = left @ right, or with UP_TO_ROW of left' @ right."""
+    as_written()
+    step = STRIP // lanes_in(out)
+    for j in range(0, d, step):
+        for i in range(0, min(j + step, d), _ROWS):
+            start = j if terms == FROM_COLUMN else 0
+            stop = min(d, j + step if terms == UP_TO_COLUMN else i + _ROWS if terms == UP_TO_ROW else d)
+            _store_tile(out, i, j, _tile(left, right, i, j, start, stop, terms == UP_TO_ROW))
+
+
 @subroutine
 def cholesky(matrix: Grid, d: int, out: Grid) -> None:
     """out' @ out = matrix, from its upper triangle. The last pivot is NaN unless it is positive definite."""
