@@ -2,6 +2,7 @@
 
     python benchmarks/report.py           # about twenty minutes; needs NumPyro
     python benchmarks/report.py --readme  # only the README's table, in about a minute
+    python benchmarks/report.py --monte-carlo  # only that table of docs/performance.md, likewise
 
 It should have the machine to itself. Each figure stands between two comments, such as <!-- speed --> and
 <!-- /speed -->; the text around them is edited by hand.
@@ -22,6 +23,7 @@ from pathlib import Path
 from llvmlite import binding
 from matplotlib.figure import Figure
 from results import (
+    MONTE_CARLO,
     NUMBA,
     ONE_THREAD,
     PRANGE,
@@ -32,6 +34,7 @@ from results import (
     results_of,
     speed_table,
     table,
+    target_text,
     times,
 )
 
@@ -58,7 +61,8 @@ def printed_by(script):
 def hardware(run):
     processor, features = run["machine_info"]["cpu"], binding.get_host_cpu_features()
     vectors = "AVX-512" if features.get("avx512f") else "AVX2" if features.get("avx2") else "no AVX2"
-    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in LIBRARIES)
+    installed = (name for name in LIBRARIES if name != "numpyro" or importlib.util.find_spec(name))
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in installed)
     return (
         f"Measured on {processor.get('brand_raw')} ({binding.get_host_cpu_name()}, {vectors}, "
         f"{processor['count']} cores), with Python {platform.python_version()}, {versions}."
@@ -84,6 +88,15 @@ def memory_table(results):
     largest = {results[name].info["work"]: name for name in sorted(peaks, key=peaks.get)}
     chosen = (name for name in peaks if name in largest.values() and peaks[name] > 1e6)
     return table(("Work", "Peak"), ((name, f"{peaks[name] / 1e6:,.0f} MB") for name in chosen))
+
+
+def monte_carlo_table(run, results):
+    rows = (
+        (name, duration(each.seconds), f"{each.peer} {times(each.ratio)}", target_text(each))
+        for name, each in results.items()
+        if name.startswith(MONTE_CARLO)
+    )
+    return f"{table(('Work', 'fastcov', 'Peer', 'Target'), rows)}\n\n{hardware(run)}"
 
 
 def readme_table(results):
@@ -130,7 +143,13 @@ def fill(page, **figures):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--readme", action="store_true", help="measure and rewrite only the README's table")
-    if parser.parse_args().readme:
+    parser.add_argument("--monte-carlo", action="store_true", help="only the Monte Carlo table")
+    full, page = ROOT / "docs" / "benchmarks.md", ROOT / "docs" / "performance.md"
+    if (arguments := parser.parse_args()).monte_carlo:
+        run = run_suite("-m", "monte_carlo")
+        fill(page, monte_carlo=monte_carlo_table(run, results_of(run["benchmarks"])))
+        return
+    if arguments.readme:
         records = (record for _ in range(3) for record in run_suite("-m", "readme")["benchmarks"])
         fill(ROOT / "README.md", speed=readme_table(results_of(records)))
         return
@@ -141,9 +160,11 @@ def main():
     native, narrow = results_of(run["benchmarks"] + again["benchmarks"]), {}
     if platform.machine() in ("x86_64", "AMD64"):
         narrow = results_of(r for _ in range(2) for r in run_suite("-m", "headline", **AVX2)["benchmarks"])
-    full, page = ROOT / "docs" / "benchmarks.md", ROOT / "docs" / "performance.md"
-    fill(full, hardware=hardware(run), speed=speed_table(native.values()), avx2=avx2_table(native, narrow))
-    fill(page, hardware=hardware(run), memory=memory_table(native))
+    others = (result for name, result in native.items() if not name.startswith(MONTE_CARLO))
+    fill(full, hardware=hardware(run), speed=speed_table(others), avx2=avx2_table(native, narrow))
+    fill(
+        page, hardware=hardware(run), memory=memory_table(native), monte_carlo=monte_carlo_table(run, native)
+    )
     fill(ROOT / "README.md", speed=readme_table(native))
     draw_chart(native, narrow, ROOT / "docs" / "images" / "speed.png")
     fill(page, nuts=printed_by("versus_nuts.py"))

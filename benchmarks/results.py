@@ -8,9 +8,11 @@ OURS, ONE_THREAD, LIMIT = "fastcov", "one thread", "limit"
 NUMBA, PRANGE = "numba loop", "numba prange"
 THREADS = min(2, numba.config.NUMBA_NUM_THREADS)
 THREADS_NOTE = (
-    f"Threads: fastcov, `complete` and `{PRANGE}` had {THREADS}; `{NUMBA}` and `generator` had 1; `numpyro` "
-    f"had all the cores; the other peers had 1, and {THREADS} inside BLAS."
+    f"Threads: fastcov, also as a peer, and `{PRANGE}` had {THREADS}; `{NUMBA}` and a user's loop had 1; "
+    f"`numpyro` had all the cores; the other peers had 1, and {THREADS} inside BLAS."
 )
+# The works in the Monte Carlo table of docs/performance.md begin so.
+MONTE_CARLO = "weighted draw", "time to", "expect, @njit", "draw in a user's loop"
 README_ROWS = {
     "draws, d=2, m=2,000,003": "Inverse-Wishart draw, 2 × 2",
     "draws, d=11, m=70,001": "Inverse-Wishart draw, 11 × 11",
@@ -81,17 +83,21 @@ def table(header, rows):
     return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
 
 
+def target_text(result):
+    if not (target := result.info["target"]):
+        return ""
+    is_missed = bool(result.ratio and result.ratio < target)
+    return f"{target:,}× {result.info['rival'] or ''}".strip() + ", missed" * is_missed
+
+
 def speed_table(results):
     def row(result):
-        target, alone, limit = result.info["target"], result.times.get(ONE_THREAD), result.times.get(LIMIT)
-        is_missed = target and result.ratio and result.ratio < target
+        alone, limit = result.times.get(ONE_THREAD), result.times.get(LIMIT)
         return (
             result.name,
             duration(result.seconds),
             ", ".join(f"{peer} {times(ratio)}" for peer, ratio in result.ratios.items()),
-            f"{target:,}× {result.info['rival'] or ''}".strip() + ", missed" * bool(is_missed)
-            if target
-            else "",
+            target_text(result),
             times(alone and alone / result.seconds),
             times(limit and result.seconds / limit),
         )

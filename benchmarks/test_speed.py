@@ -7,7 +7,7 @@ import limits
 import numba
 import pytest
 from cases import CASES
-from results import LIMIT, NUMBA, ONE_THREAD, OURS, PRANGE, README_ROWS, threads_of
+from results import LIMIT, MONTE_CARLO, NUMBA, ONE_THREAD, OURS, PRANGE, README_ROWS, threads_of
 from threadpoolctl import threadpool_limits
 
 
@@ -25,6 +25,7 @@ def parameters(case):
     for name in OURS, ONE_THREAD, *case.peers, *([LIMIT] if limits.is_known(case) else []):
         marks = [pytest.mark.headline] if case.target and name not in (ONE_THREAD, LIMIT, "numpyro") else []
         marks += [pytest.mark.readme] if case.name in README_ROWS and name not in (LIMIT, "numpyro") else []
+        marks += [pytest.mark.monte_carlo] if case.work.startswith(MONTE_CARLO) and name != ONE_THREAD else []
         yield pytest.param(case, name, id=f"{case.name}: {name}", marks=marks)
 
 

@@ -2,7 +2,7 @@
 
 from results import NUMBA, PRANGE, README_ROWS
 
-from . import closed_forms, distributions, embedded, samplers, summaries
+from . import closed_forms, distributions, embedded, integration, samplers, summaries
 from .base import cases
 
 NUMPY, SCIPY, BOTH, ALONE = ("numpy",), ("scipy",), ("numpy", "scipy"), ()
@@ -63,7 +63,31 @@ CASES = [
     *cases("expect", summaries.expectation, NUMPY, (5, 200_003)),
     *cases("binomial", closed_forms.binomial, SCIPY, (1, 53)),
     *cases("grid", closed_forms.grid, ALONE, (2, 1003)),
-    *cases("draw in a user's loop", embedded.in_a_loop, ("generator",), (2, 1_000_003, 2)),
+    *cases(
+        "weighted draw, LKJ", integration.under_lkj, ("inverse Wishart",),
+        (2, 2**23, 0.5), (5, 2**21, 0.5), (10, 2**19, 0.5),
+    ),
+    *cases(
+        "weighted draw, @njit prior", integration.under_compiled_prior, ("inverse Wishart",),
+        (2, 2**23, 0.25), (5, 2**21, 0.25), (10, 2**19, 0.25),
+    ),
+    *cases(
+        "time to rtol=1e-5", integration.to_an_error, ("random",),
+        (2, 11, 100), (2, 101, 100), (2, 1009, 100), (3, 31, 30), (3, 1009, 30), (5, 101, 5), (5, 1009, 5),
+        (10, 1009, 1),
+    ),
+    *cases(
+        "expect, @njit, random", integration.on_random_draws, ("iter_rvs",),
+        (2, 2**23, 0.5), (3, 2**22, 0.5), (10, 2**19, 0.5),
+    ),
+    *cases(
+        "expect, @njit, Sobol", integration.on_sobol_points, ("iter_rvs",),
+        (2, 2**23, 0.5), (3, 2**22, 0.5), (10, 2**19, 0.5),
+    ),
+    *cases(
+        "draw in a user's loop", embedded.in_a_loop, ("generator",),
+        (2, 200_003, 3), (3, 100_003, 3), (5, 50_021, 3), (7, 30_011, 3), (10, 20_011, 3),
+    ),
     *cases("BayesianCovariance", embedded.estimator, ALONE, (5, 101)),
     *cases("command line", embedded.command_line, ("pandas",), (5, 200_003)),
 ]

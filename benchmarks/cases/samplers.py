@@ -1,6 +1,7 @@
 """The methods that sample: weighted Monte Carlo, Gibbs and `fit`."""
 
 import functools
+import inspect
 
 import numpy as np
 from helpers import assert_mean, assert_within_error, compiled_lkj, random_rows, random_scale
@@ -11,6 +12,9 @@ from fastcov import reference
 
 from . import by_hand
 from .base import RNG, Run
+
+# Like the peers'. Revisions that are compared with this one may know no other kind.
+_INDEPENDENT = {"points": "random"} if "points" in inspect.signature(fc.importance).parameters else {}
 
 
 def weighted(d, size):
@@ -23,7 +27,7 @@ def weighted(d, size):
     proposal = "prior" if pair is None else fc.InverseWishart(*pair)
 
     def ours():
-        post = fc.importance(data, prior, draws=size, proposal=proposal, rng=RNG)
+        post = fc.importance(data, prior, draws=size, proposal=proposal, rng=RNG, **_INDEPENDENT)
         return post.mean(), post.mcse
 
     def check(result):

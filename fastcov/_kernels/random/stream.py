@@ -34,9 +34,7 @@ _NORMALS_LEFT = _UNIFORMS + _STOCK
 _UNIFORMS_LEFT = _NORMALS_LEFT + 1
 _SEAL = _UNIFORMS_LEFT + 1
 _SEEDED = 0x5EED_C0F1  # tells a stream from the zeros or junk of a new array
-STREAM = np.dtype(
-    [("fastcov_stream", np.float64, (_SEAL + LANES,))]
-)  # a vector may start at the last uniform
+STREAM = np.dtype([("fastcov_stream", np.float64, (_SEAL + LANES,))])  # so that vectors can be read
 
 
 @intrinsic
