@@ -25,7 +25,7 @@ from ..base.memory import (
     store_strip,
     zeros,
 )
-from ..base.simd import Real, at_least, fma, lane_max, lane_sum, spread_like, where, zero_lanes
+from ..base.simd import Real, at_least, false_lanes, fma, lane_max, lane_sum, spread_like, where, zero_lanes
 
 NO_SHIFT = -1e308  # finite, so that a log weight of -inf minus it is not NaN
 
@@ -85,7 +85,8 @@ def accumulate(log_weights: Grid, largest: float, values: Grid, shift: float, su
                 sums[row, k] *= factor * factor if row & 1 else factor
     total, total_of_squares = load_strip(sums, _W, 0), load_strip(sums, _WW, 0)
     for k in range(log_weights.size):
-        log_weights[k] = weight = _weight(log_weights[k] - shift)
+        excess = log_weights[k] - shift  # all zero if the draws have no weights
+        log_weights[k] = weight = _weight(excess) if false_lanes(excess >= 0.0) else excess + 1.0
         total += weight
         total_of_squares = fma(weight, weight, total_of_squares)
     store_strip(sums, _W, 0, total), store_strip(sums, _WW, 0, total_of_squares)
