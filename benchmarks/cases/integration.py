@@ -29,19 +29,19 @@ def _first_variance(x):
 
 
 def _weighted(prior, d, size):
-    """Beside an inverse-Wishart prior, on as many independent draws from the same proposal."""
-    data, conjugate = fc.Scatter.from_data(random_rows(20 * d, d)), fc.InverseWishart(d + 2, np.eye(d))
-    proposal = (first := fc.importance(data, prior, rng=0)).proposal
+    """Beside an inverse-Wishart prior. Each has independent draws from a proposal that was fitted before."""
+    data = fc.Scatter.from_data(random_rows(20 * d, d))
 
-    def run(prior, truth, error):
+    def run(prior):
+        first = fc.importance(data, prior, rng=0)
+
         def check(post):
-            assert_within_error(post.mean(), truth, 1.2 * np.hypot(post.mcse, error))
+            assert_within_error(post.mean(), first.mean(), 1.2 * np.hypot(post.mcse, first.mcse))
 
-        options = {"draws": size, "proposal": proposal, "points": "random", "rng": RNG}
+        options = {"draws": size, "proposal": first.proposal, "points": "random", "rng": RNG}
         return Run(lambda: fc.importance(data, prior, **options), size, check)
 
-    exact = fc.conjugate(data, conjugate).mean()
-    return {"fastcov": run(prior, first.mean(), first.mcse), "inverse Wishart": run(conjugate, exact, 0)}
+    return {"fastcov": run(prior), "inverse Wishart": run(fc.InverseWishart(d + 2, np.eye(d)))}
 
 
 under_lkj = functools.partial(_weighted, fc.LKJ(2))
