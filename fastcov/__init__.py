@@ -10,8 +10,8 @@ assume_centered : bool
     Whether the mean is known to be zero. Otherwise it is estimated.
 weights : array_like of shape (n,), optional
     How many times each row counts, so do not normalise them. A row of weight 0 is ignored, whatever it holds.
-groups : array_like of shape (n,) or str, optional
-    Each row's label, or the name of that column. Each group has its own mean, and all share the covariance.
+groups : array_like of shape (n,), str or list of str, optional
+    Each row's label, or its columns' names. Each group has its own mean, and all share the covariance.
 covariates : array_like of shape (n, c), DataFrame or list of str, optional
     Numbers that the mean depends on linearly, or their columns' names. The covariance is that of the rest.
 rng : optional

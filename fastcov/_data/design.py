@@ -1,15 +1,19 @@
 """Rows together with what is known of each beforehand: its covariates, its group and its weight."""
 
+import datetime
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
 from .. import _checks as checks
 from .frames import is_instance
-from .table import Table, table_of
+from .sketch import Sketch, sketch_of
+from .table import Table, refuse_matrix, table_of
 
 MOST_TERMS = 256  # of a mean that the chains must draw
+_MOST_FACTORS = 9  # names in a list, which is otherwise taken for labels
 NOT_CENTERED = "assume_centered takes the mean to be zero, so it cannot depend on groups or covariates"
 
 
@@ -18,9 +22,26 @@ class Block(NamedTuple):
     groups: np.ndarray  # places in `Design.labels`
     weights: np.ndarray | None
 
-    def with_groups(self) -> np.ndarray:
-        """As a sketch keeps its rows."""
-        return np.column_stack([self.cells, self.groups])
+    def sketched(self, dim: int, budget: int, before: Sketch | None) -> Sketch | None:
+        """Of the cells, a rough size of their residuals that shows which rows are extreme, and the groups."""
+        if not budget:
+            return None
+        sizes = np.zeros(len(self.cells)) if before is None and len(self.cells) < 512 else self._sizes(dim)
+        return sketch_of(np.column_stack([self.cells, sizes, self.groups]), self.weights, budget, before)
+
+    def _sizes(self, dim: int) -> np.ndarray:
+        _, groups = distinct(self.groups)
+        seen = np.isfinite(self.cells) & (True if self.weights is None else self.weights[:, None] > 0)
+        sums, values = indicators(groups, None), np.where(seen, self.cells, 0)
+        with np.errstate(all="ignore"):
+            values -= (sums @ values / (sums @ seen.astype(float)).clip(1)).take(groups, 0)
+            values *= seen
+            values /= np.sqrt(np.einsum("ij,ij->j", values, values)).clip(1e-300)
+        values, known = np.hsplit(np.nan_to_num(values, False), [dim])
+        if known.size:
+            values = (values - known @ np.linalg.lstsq(known.T @ known, known.T @ values)[0]) * seen[:, :dim]
+            values /= np.sqrt(np.einsum("ij,ij->j", values, values)).clip(1e-300)
+        return np.einsum("ij,ij->i", values, values) * len(values)
 
     def regressors(self, dim: int, groups: int) -> np.ndarray:
         """The covariates, and an indicator of each group."""
@@ -60,6 +81,8 @@ def design_of(data: Any, assume_centered: bool, weights: Any, groups: Any, covar
     if np.isnan(table.shape[0]):
         table = table._replace(shape=(sum(map(len, table.parts())), table.shape[1]))
     n, d = table.shape
+    if groups is None and covariates is None:
+        refuse_matrix(table)
     weights = None if weights is None else checked_weights(weights, data, table.shape)
     counts = np.ones(n, bool) if weights is None else weights > 0
     codes, known, covariate_names = np.zeros(n, np.intp), np.zeros((n, 0)), list[str]()
@@ -80,6 +103,14 @@ def design_of(data: Any, assume_centered: bool, weights: Any, groups: Any, covar
     return Design(table.names, d, covariate_names, labels, blocks)
 
 
+def indicators(groups: np.ndarray, weights: np.ndarray | None) -> Any:
+    """A sparse matrix (group, row), whose product with the rows sums each group's."""
+    n, shape = len(groups), (groups.max(initial=-1) + 1, len(groups))
+    return scipy.sparse.csc_array(
+        (np.ones(n) if weights is None else weights, groups, np.arange(n + 1)), shape
+    )
+
+
 def distinct(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of numbers, and each one's place among them. Small integers need no sorting."""
     if labels.dtype.kind != "i" or not labels.size or labels.min() < 0 or labels.max() > 4 * labels.size:
@@ -92,7 +123,7 @@ def checked_weights(weights: Any, data: Any, shape: tuple[Any, ...]) -> np.ndarr
     _refuse_other_index(weights, data, "weights", -1)
     weights = checks.above(weights, "weights", 0, or_equal=True)
     if weights.shape not in (shape[-2:-1], shape[:-1]):
-        hint = "; use a Dask array whose chunk sizes are known" if np.isnan(shape[-2]) else ""
+        hint = "; use fit, or a Dask array whose chunk sizes are known" if np.isnan(shape[-2]) else ""
         raise ValueError(f"weights must have one value for each row, {shape[:-1]}, not {weights.shape}{hint}")
     return np.broadcast_to(weights, shape[:-1])
 
@@ -112,7 +143,10 @@ def _refuse_other_index(given: Any, data: Any, name: str, axis: int = 0) -> None
 def _split(data: Any, groups: Any, covariates: Any) -> tuple[Any, Any, Any]:
     listed = [covariates] if isinstance(covariates, str) else covariates
     has_names = isinstance(listed, list | tuple) and all(isinstance(each, str) for each in listed)
-    named = [groups] * isinstance(groups, str) + (list(listed) if has_names else [])
+    factors = [groups] if isinstance(groups, str) else []
+    if isinstance(groups, list) and 0 < len(groups) < _MOST_FACTORS and hasattr(data, "columns"):
+        factors = groups if all(isinstance(x, str) and x in list(data.columns) for x in groups) else []
+    named = factors + (list(listed) if has_names else [])
     covariates = None if has_names else covariates
     if not named:
         return data, groups, covariates
@@ -127,16 +161,32 @@ def _split(data: Any, groups: Any, covariates: Any) -> tuple[Any, Any, Any]:
     known = known.collect() if isinstance(known, nw.LazyFrame) else known
     return (
         frame.drop(*set(named)).to_native(),
-        np.array(known[groups].to_list(), object) if isinstance(groups, str) else groups,
+        _crossed([known[name].to_list() for name in factors]) if factors else groups,
         known.select(*listed).to_native() if has_names and listed else covariates,
     )
+
+
+def _crossed(factors: list[list[Any]]) -> list[Any]:
+    return factors[0] if len(factors) == 1 else list(zip(*factors, strict=True))
+
+
+def _canonical(label: Any) -> Any:
+    """So that a day is one label, whichever library spells it. None if it is missing, or a part of it is."""
+    if isinstance(label, tuple):
+        parts = tuple(map(_canonical, label))
+        return None if None in parts else parts
+    if type(label) is datetime.date:
+        return datetime.datetime.combine(label, datetime.time())
+    return None if type(label).__name__ == "NAType" or label != label else label
 
 
 def _coded(groups: Any, counts: np.ndarray) -> tuple[dict[Any, int], np.ndarray]:
     """The labels of the rows that count, and each row's place among them."""
     if np.ma.is_masked(groups) or is_instance(groups, "pyarrow", "Array", "ChunkedArray"):
         groups = groups.tolist() if np.ma.is_masked(groups) else groups.to_pylist()  # with None for a gap
-    values = np.array(groups, object) if isinstance(groups, list | tuple) else np.asarray(groups)
+    values = np.fromiter(groups, object) if isinstance(groups, list | tuple) else np.asarray(groups)
+    if values.dtype.kind in "mM":  # finer ones would turn into integers
+        values = values.astype(f"{values.dtype.kind}8[us]")
     if values.shape != counts.shape:
         raise ValueError(f"groups must have one label for each row, {counts.shape}, not {values.shape}")
     codes, labels = np.zeros(len(values), np.intp), dict[Any, int]()
@@ -145,13 +195,15 @@ def _coded(groups: Any, counts: np.ndarray) -> tuple[dict[Any, int], np.ndarray]
         labels = dict(zip(numbers.tolist(), range(len(numbers)), strict=True))
     else:
         codes[counts] = [labels.setdefault(label, len(labels)) for label in values[counts].tolist()]
-    for label, place in labels.items():
-        if label is None or type(label).__name__ == "NAType" or label != label:
+    canonical = list(map(_canonical, labels))
+    for place, label in enumerate(canonical):
+        if label is None:
             raise ValueError(
                 f"groups has no label at row {(counts & (codes == place)).argmax()}; drop such rows, or give "
                 "them a label of their own"
             )
-    return labels, codes
+    labels = {label: place for place, label in enumerate(dict.fromkeys(canonical))}
+    return labels, np.array([labels[label] for label in canonical] or [0])[codes]
 
 
 def _covariates(covariates: Any, counts: np.ndarray) -> tuple[list[str], np.ndarray]:
@@ -159,7 +211,7 @@ def _covariates(covariates: Any, counts: np.ndarray) -> tuple[list[str], np.ndar
         table = table_of(covariates)
         values = np.concatenate(list(table.parts()), dtype=float)
     except (ValueError, TypeError) as error:
-        raise type(error)(f"in covariates: {error}. Categories go in groups") from None
+        raise type(error)(f"in covariates, which must be numbers: {error}. Categories go in groups") from None
     if values.shape[:-1] != counts.shape:
         raise ValueError(f"covariates must have {len(counts)} rows, as the data do, not shape {values.shape}")
     names, values[~counts] = table.names or [f"z{column}" for column in range(values.shape[1])], 0

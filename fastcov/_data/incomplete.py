@@ -117,11 +117,13 @@ def summarise_design(design: Design, assume_centered: bool, budget: int) -> Inco
     design.refuse_many_terms("with missing cells")
     d, c, groups = design.dim, len(design.covariates), design.group_count
     pile, sketch, n, first_row = Pile(d + c + groups, bool(assume_centered)), None, 0.0, 0
+    members = np.zeros(groups)
     for block in design.blocks():
-        sketch = sketch_of(block.with_groups(), block.weights, budget, sketch) if budget else None
+        sketch = block.sketched(d, budget, sketch)
         places, weights = _as_copies(block, d, d + c + groups + 1, first_row)
         n += len(block.cells) if block.weights is None else block.weights.sum()
         first_row += len(block.cells)
+        members += np.bincount(block.groups[places], weights, groups)
         for some in np.array_split(
             np.arange(len(places)), 1 + len(places) * len(pile.level) // CELLS_IN_PILE
         ):
@@ -139,7 +141,7 @@ def summarise_design(design: Design, assume_centered: bool, budget: int) -> Inco
     if sketch:
         slopes, means = basis @ data.coefficients[1:], level[d:] + means
         centres = data.origin + slopes[c:] - means[c:] @ slopes[c:]
-        fitted = Fitted(slopes[:c], np.hstack([centres, np.tile(means[:c], (groups, 1))]))
+        fitted = Fitted(slopes[:c], np.hstack([centres, np.tile(means[:c], (groups, 1))]), members)
         data.sketch = fitted.sketch(sketch, data.origin, data.terms)
     return data
 

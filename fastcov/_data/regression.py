@@ -8,9 +8,9 @@ import scipy
 from .._kernels.chains.imputation import ALIASED
 from .._linalg import gram, standardise, upper_root
 from .cells import refuse_cells
-from .design import Block, Design, distinct
+from .design import Block, Design, distinct, indicators
 from .moments import Moments
-from .sketch import Sketch, joined, sketch_of
+from .sketch import Sketch, joined
 
 ROUNDING = 1e-13  # what is left of a column that the mean explains, relative to its size before
 _COLLINEAR = 1e-10
@@ -22,20 +22,32 @@ class Fitted(NamedTuple):
 
     slopes: np.ndarray  # (covariate, d)
     centres: np.ndarray  # (group, d + covariates)
+    counts: np.ndarray  # of each group's rows
 
     def sketch(self, sketch: Sketch, location: np.ndarray, terms: int) -> Sketch:
-        """From one of `Block.with_groups`, to one of rows that all have the mean `location`."""
+        """From `Block.sketched`, to rows that all have the mean `location`.
+
+        Each counts for what the mean leaves of it: a half in a pair, whose residuals mirror each other.
+        """
         d, sketch = len(location), sketch.item(0)
         sketch = sketch._replace(counts=sketch.counts * ~np.isnan(sketch.rows[:, :d]).all(1)).item(0)
-        n, measured = sketch.counts.sum(), sketch._replace(rows=sketch.rows[:, :d], head=sketch.head[:, :d])
+        measured = sketch._replace(rows=sketch.rows[:, :d], head=sketch.head[:, :d])
         if terms == 1:
             return measured
-        rows = self._residuals(sketch.rows) * np.sqrt(n / max(1, n - terms + 1))
-        head = _innovations(self._residuals(sketch.head), sketch.head[:, -1])
-        return sketch._replace(rows=rows + location, head=head + location, measured=measured)
+        of_covariates = (terms - np.count_nonzero(self.counts)) / self.counts.sum()
+        left = (1 - 1 / self.counts[sketch.rows[:, -1].astype(int)].clip(1)) * max(0.01, 1 - of_covariates)
+        is_kept, head = left > 0, _innovations(self._residuals(sketch.head), sketch.head[:, -1])
+        return sketch._replace(
+            rows=(self._residuals(sketch.rows)[is_kept] / np.sqrt(left[is_kept, None])) + location,
+            counts=(sketch.counts * left)[is_kept],
+            places=sketch.places[is_kept],
+            head=head + location,
+            counted=max(1, sketch.counted - terms + 1),
+            measured=measured._replace(rows=measured.rows[is_kept]),
+        )
 
     def _residuals(self, rows: np.ndarray) -> np.ndarray:
-        deviations, d = rows[:, :-1] - self.centres[rows[:, -1].astype(int)], self.slopes.shape[1]
+        deviations, d = rows[:, :-2] - self.centres[rows[:, -1].astype(int)], self.slopes.shape[1]
         return deviations[:, :d] - deviations[:, d:] @ self.slopes
 
 
@@ -71,9 +83,7 @@ class Groups(NamedTuple):
         members[groups] = np.arange(n)
         origins = rows[members]
         rows = rows - origins.take(groups, 0)
-        sums = scipy.sparse.csc_array(
-            (np.ones(n) if weights is None else weights, groups, np.arange(n + 1)), (len(present), n)
-        )
+        sums = indicators(groups, weights)
         counts = np.bincount(groups, weights, len(present)).astype(float)
         rows -= (offsets := sums @ rows / counts[:, None]).take(groups, 0)
         if weights is not None:
@@ -134,7 +144,7 @@ class Regression(NamedTuple):
     covariates: list[str]
     labels: dict[Any, int]
     groups: Groups
-    sketch: Sketch | None  # of `Block.with_groups`
+    sketch: Sketch | None  # from `Block.sketched`
 
     @classmethod
     def of(cls, design: Design, budget: int) -> "Regression":
@@ -147,7 +157,7 @@ class Regression(NamedTuple):
                 refuse_cells(is_missing, block.cells, design.names, first_row)
             with np.errstate(all="ignore"):  # the result is checked
                 total, first_row = total.merged(*Groups.of(block, width > d)), first_row + len(block.cells)
-            sketch = sketch_of(block.with_groups(), block.weights, budget, sketch) if budget else None
+            sketch = block.sketched(d, budget, sketch)
         return cls(d, design.covariates, design.labels, total, sketch)
 
     def merged(self, other: "Regression") -> "Regression":
@@ -157,10 +167,12 @@ class Regression(NamedTuple):
             )
         if self.groups.counts.any() and other.groups.counts.any() and bool(self.labels) != bool(other.labels):
             raise ValueError("cannot merge a scatter that has groups with one that has none")
-        labels = dict(self.labels)
+        labels = dict(self.labels if self.groups.counts.any() else {})
         places = np.array([labels.setdefault(label, len(labels)) for label in other.labels] or [0])
-        groups, sketch = self.groups.merged(other.groups, places[: len(other.groups.counts)]), None
-        if self.sketch and other.sketch:
+        groups, sketch = self.groups.merged(other.groups, places[: len(other.groups.counts)]), self.sketch
+        if not self.groups.counts.any():
+            sketch = other.sketch
+        elif self.sketch and other.sketch:
             rows, head = (
                 np.column_stack([x[:, :-1], places[np.nan_to_num(x[:, -1]).astype(int)] + 0 * x[:, -1]])
                 for x in (other.sketch.rows, other.sketch.head)
@@ -183,5 +195,5 @@ class Regression(NamedTuple):
         offset = counts @ (origins - origin + offsets) / n
         with np.errstate(all="ignore"):
             moments = Moments(np.asarray(n), origin[:d], offset[:d], gram(residuals))
-        fitted, location = Fitted(slopes, origins + offsets), (origin + offset)[:d]
+        fitted, location = Fitted(slopes, origins + offsets, counts), (origin + offset)[:d]
         return moments, int(terms), self.sketch and fitted.sketch(self.sketch, location, terms)

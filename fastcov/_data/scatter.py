@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from .. import _checks as checks
 from .._linalg import diagonal, standardise
 from . import MissingCellError, column_label, refuse_cells, table_of
-from .cells import refuse_covariance
 from .design import NOT_CENTERED, Design, checked_weights, design_of
 from .moments import Moments, about_zero, merge, moments_of
 from .regression import Regression
 from .sketch import FULL, GLANCE, Sketch, joined, sketch_of
+from .table import refuse_matrix
 
 Data: TypeAlias = Any  # an (n, d) array or DataFrame, a (k, n, d) batch, or a Scatter
 
@@ -299,10 +299,8 @@ def as_scatter(data: Data, assume_centered: bool, budget: int = GLANCE) -> Scatt
     if isinstance(data, Design):
         data = Scatter._of_regression(Regression.of(data, budget), data.names)
     if not isinstance(data, Scatter):
-        scatter = Scatter._from_table(table := table_of(data), assume_centered, budget)
-        if table.shape[-2] == table.shape[-1]:
-            refuse_covariance(np.concatenate(list(table.parts()), -2))
-        return scatter
+        refuse_matrix(table := table_of(data))
+        return Scatter._from_table(table, assume_centered, budget)
     checks.flag(assume_centered, "assume_centered")
     if assume_centered and not data._is_mean_known:
         if data._terms > 1:
@@ -325,11 +323,17 @@ def with_design(
         return data
     if isinstance(data, Scatter):
         raise TypeError("a Scatter has no rows; give weights, groups and covariates to Scatter.from_data")
-    if groups is None and covariates is None and not needs_rows:
+    if (
+        groups is None
+        and covariates is None
+        and not needs_rows
+        and np.isfinite((table := table_of(data)).shape[-2])
+    ):
+        refuse_matrix(table)
         try:  # on Dask's workers, or for a whole batch
             return Scatter._from_table(data, assume_centered, budget, weights)
         except MissingCellError:
-            if len(table_of(data).shape) > 2:
+            if len(table.shape) > 2:
                 raise
     return design_of(data, assume_centered, weights, groups, covariates)
 

@@ -14,6 +14,7 @@ from .._kernels.linalg.moments import rows_in_block
 FULL, GLANCE = 2**18, 2**14
 
 _ROWS_TO_SEARCH_ALL = 2**19  # a sample of this size would have every block searched
+_STANDS_OUT = 3.0  # times a usual block's spread, as in one that holds a rare event
 _PLACES = np.arange(FULL // 16)
 _ONES = np.ones(FULL // 16)
 _JITTER = np.random.default_rng(0).random(FULL // 16)  # so that no period in the rows can match a stride
@@ -25,9 +26,10 @@ class Sketch(NamedTuple):
     rows: np.ndarray  # (m, d), in their order, with NaN in each gap
     counts: np.ndarray  # (m,): the weight of the rows that each stands for
     places: np.ndarray  # (m,): their row numbers
-    head: np.ndarray  # the table's first rows, with none left out; NaN where the weight is 0
+    head: np.ndarray  # the table's first rows that have a weight, with none left out; and maybe rows of NaN
     length: int  # of the table
     capacity: int  # the most rows that are kept
+    counted: int  # the table's rows that have a weight
     measured: "Sketch | None" = None  # if the rows are residuals, what they were before
 
     def item(self, index: int) -> "Sketch":
@@ -39,6 +41,11 @@ class Sketch(NamedTuple):
         if not (is_kept := (counts > 0) & ~_is_empty(rows)).all():
             rows, counts, places = rows[is_kept], counts[is_kept], places[is_kept]
         return self._replace(rows=rows, counts=counts, places=places, head=head[~_is_empty(head)])
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is the table itself, and no sample of it."""
+        return self.length <= self.capacity
 
     def thinned(self, size: int) -> "Sketch":
         """One data set in so many rows, of which a third are its most extreme. Others may come twice."""
@@ -95,11 +102,15 @@ def sketch_of(
     """Of some rows (..., n, d), and of those `before` them. `spreads` may come from `moments_of`."""
     n, d = cells.shape[-2:]
     capacity = max(budget // min(max(d, 16), 128), 512)
+    first: slice | np.ndarray = slice(capacity // 4)
     if n <= capacity:
+        first = slice(n)
         head = rows = cells.astype(np.float64, order="C")
         counts, places = _ONES[:n] if weights is None else weights.copy(), _PLACES[:n]
     else:
-        head = cells[..., : capacity // 4, :].astype(np.float64)
+        if weights is not None and cells.ndim == 2:
+            first = np.flatnonzero(weights)[first]
+        head = cells[..., first, :].astype(np.float64)
         size = max(16, capacity // 2 * n // (n + (before.length if before else 0)))
         if cells.ndim == 2:
             rows, counts, places = _sampled(cells, weights, size, spreads)
@@ -108,15 +119,18 @@ def sketch_of(
             items = [_sampled(*item, size, None) for item in zip(cells, shares, strict=True)]
             rows, counts, places = map(np.stack, zip(*items, strict=True))
     if weights is not None:
-        head = np.where(weights[..., : head.shape[-2], None] > 0, head, np.nan)
-    sketch = Sketch(rows, counts, places, head, n, capacity)
+        head = np.where(weights[..., first, None] > 0, head, np.nan)
+    counted = n if weights is None else int(np.count_nonzero(weights, -1).max(initial=0))
+    sketch = Sketch(rows, counts, places, head, n, capacity, counted)
     return _bounded(sketch) if before is None else joined(before, sketch)
 
 
 def joined(a: Sketch, b: Sketch) -> Sketch:
     """Of one table's rows followed by the other's."""
     capacity, length, head = min(a.capacity, b.capacity), a.length + b.length, a.head
-    if head.shape[-2] == a.length < capacity:
+    if not a.counted:
+        head = b.head
+    elif head.shape[-2] == a.length < capacity:
         head = np.concatenate([head, b.head[..., : capacity - a.length, :]], -2)
     rows = np.concatenate([a.rows, b.rows], -2)
 
@@ -126,7 +140,7 @@ def joined(a: Sketch, b: Sketch) -> Sketch:
         return out
 
     counts, places = side_by_side(a.counts, b.counts), side_by_side(a.places, b.places + a.length)
-    return _bounded(Sketch(rows, counts, places, head, length, capacity))
+    return _bounded(Sketch(rows, counts, places, head, length, capacity, a.counted + b.counted))
 
 
 def _bounded(sketch: Sketch) -> Sketch:
@@ -154,7 +168,9 @@ def _sampled(
             )
             spread[~np.isfinite(spread)] = 0
         excess = (spread / (spread.sum(0) + np.finfo(float).tiny)).max(1)
-    searched = excess.argsort()[-max(1 + size // 2048, len(excess) * size // _ROWS_TO_SEARCH_ALL) :]
+    least = max(1 + size // 2048, len(excess) * size // _ROWS_TO_SEARCH_ALL)
+    stands_out = (spread > _STANDS_OUT * np.median(spread[:: 1 + len(spread) // 64], 0)).any(1)
+    searched = (excess + stands_out).argsort()[-max(least, min(stands_out.sum(), 8 * size // length)) :]
     is_searched = np.zeros(len(excess), bool)
     is_searched[searched] = True
     whole = (searched[:, None] * length + np.arange(length)).ravel()

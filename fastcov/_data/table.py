@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._checks import labels_of
-from .cells import REAL_KINDS, real_cells, refuse_cells, side_by_side, unrounded
+from .cells import REAL_KINDS, real_cells, refuse_cells, refuse_covariance, side_by_side, unrounded
 from .frames import Frame, frame_of, is_instance, pandas_names
 
 _CELLS_IN_BLOCK = 2**20
@@ -60,6 +60,12 @@ def table_of(data: Any, first_row: int = 0) -> Table:
     if (array := np.asanyarray(data)).ndim == 0:
         raise TypeError(f"data must be an array, a DataFrame or a Scatter, not {type(data).__name__}")
     return table_of(array)
+
+
+def refuse_matrix(table: Table) -> None:
+    """A covariance matrix that was passed as rows."""
+    if table.shape[-2] == table.shape[-1]:
+        refuse_covariance(np.concatenate(list(table.parts()), -2))
 
 
 def _table_shape(shape: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -18,6 +18,10 @@ class Dependence(NamedTuple):
     common: float  # and to that of the whole matrix's size, as when calm and stormy spells alternate
     biases: np.ndarray  # (d,): the share of each variance that the estimate of the mean took
 
+    def over(self, span: float) -> "Dependence":
+        """For a whole table, if this is for a run that spans such a share of it."""
+        return Dependence(self.basis, self.variances * span, self.common * span, self.biases * span)
+
 
 def dependence_of(
     whitened: np.ndarray, shown: np.ndarray, seen: np.ndarray, is_mean_known: bool

@@ -27,6 +27,7 @@ class Order(NamedTuple):
     series: tuple[Standardised, ...] = ()  # in time, the runs of rows that show how they depend
     key: int | None = None  # the column that they are sorted by
     trending: tuple[int, ...] = ()
+    spans: tuple[float, ...] = ()  # the share of the table that each of the series spans
 
 
 class _Keys(NamedTuple):
@@ -67,48 +68,71 @@ def order_of(sketch: Sketch, ordered: bool | None) -> Order:
     """Of one data set. A long table is judged on its first rows, and on rows spread evenly over all of it."""
     if ordered is False or len(sketch.rows) < FEWEST_ROWS:
         return Order("none")
-    if sketch.measured and not ordered and (raw := _Keys.of(sketch.measured.rows)).measures.any():
-        return Order("sorted", key=int(raw.measures.argmax()))
+    if (
+        sketch.measured
+        and not ordered
+        and (key := _sort_key(raw := sketch.measured.rows, _Keys.of(raw))) is not None
+    ):
+        return Order("sorted", key=key)
     runs = [(sketch.head, 0.0)]
-    if sketch.length > sketch.capacity:
-        grid = np.linspace(0, sketch.places[-1], min(_COARSE_ROWS, len(sketch.rows) // 2))
+    if not sketch.is_whole:
+        grid = np.linspace(sketch.places[0], sketch.places[-1], min(_COARSE_ROWS, len(sketch.rows) // 2))
         runs.append((sketch.rows[np.unique(sketch.places.searchsorted(grid))], _COARSE_SCORE))
     runs = [run for run in runs if len(run[0]) >= FEWEST_ROWS]
     keys = [_Keys.of(rows) for rows, _ in runs]
     if len(runs) > 1:  # only the first rows show the steps, and only the others the whole range
         clocks = keys[0].clocks & keys[1].any
         keys = [_Keys(clocks, each.labels & ~clocks, keys[1].measures & ~clocks) for each in keys]
-    if keys and keys[-1].measures.any() and not ordered:
-        return Order("sorted", key=int(keys[-1].measures.argmax()))
-    series, is_grouped = [], False
+    if keys and not ordered and (key := _sort_key(runs[-1][0], keys[-1])) is not None:
+        return Order("sorted", key=key)
+    series, spans, is_grouped = [], [], False
     trending: tuple[int, ...] = ()
     for (rows, least_score), own in zip(runs, keys, strict=True):
         standard = Standardised.of(rows, np.ones(len(rows)))
         values = _without_outliers(standard)
-        kind = _kind(_beside(own, values, rows), standard.seen.T[~own.any], least_score, own.labels.any())
+        stretches = np.append(0, (np.abs(np.diff(rows[:, own.labels], axis=0)) > 0).any(1).cumsum())
+        kind = _kind(values[~own.any], standard.seen.T[~own.any], stretches, least_score)
         is_grouped |= kind == "grouped"
         if kind == "time" or (ordered and (kind == "grouped" or not least_score)):
             series.append(standard)
+            spans.append(1.0 if sketch.is_whole or least_score else min(1.0, len(rows) / sketch.counted))
             if rows is runs[-1][0]:
                 trending = _trending(values * ~(own.clocks | own.labels)[:, None])
     if series:
-        return Order("time", tuple(series), None, trending)
+        return Order("time", tuple(series), None, trending, tuple(spans))
     if keys and keys[-1].labels.any():
         return Order("sorted", key=int(keys[-1].labels.argmax()))
     return Order("grouped" if is_grouped else "none")
 
 
-def _beside(keys: _Keys, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """The other columns, less the mean of each group that the labels make."""
-    values, labels = values[~keys.any], rows[:, keys.labels]
-    if not labels.size:
-        return values
-    starts = np.flatnonzero(np.append(True, (np.abs(np.diff(labels, axis=0)) > 0).any(1)))
-    sizes = np.diff(starts, append=len(rows))
-    seen = ~np.isnan(rows.T[~keys.any])
+def _sort_key(rows: np.ndarray, keys: _Keys) -> int | None:
+    """The measurement that the rows are sorted by.
+
+    One may also just grow with time, as a population does. The others then stray from it for long stretches.
+    """
+    if not keys.measures.any():
+        return None
+    key = int(keys.measures.argmax())
+    rows = rows[~np.isnan(rows[:, key])]
+    standard, n = Standardised.of(rows, np.ones(len(rows))), len(rows)
+    level, others = standard.values[:, key], _without_outliers(standard)[~keys.any]
+    if not len(others) or (np.diff(level) == 0).mean() > 0.1:  # ties keep the order that they had before
+        return key
+    knots = np.quantile(level, np.linspace(0, 1, min(6, n // 8) + 1)[:-1])
+    bends = (level[:, None] - knots).clip(0)
+    basis = np.linalg.qr(np.column_stack([np.ones(n), level, bends**2])).Q
+    rest = others - others @ basis @ basis.T
+    strays = (rest.std(1) > 0.02) & (
+        _lagged(_normalised(rest, standard.seen.T[~keys.any]), 1) > max(0.6, 4 / np.sqrt(n))
+    )
+    return None if strays.sum() >= max(2, len(others) / 2) else key
+
+
+def _within(values: np.ndarray, seen: np.ndarray, stretches: np.ndarray) -> np.ndarray:
+    """Less the mean of each stretch."""
+    starts = np.flatnonzero(np.diff(stretches, prepend=-1))
     means = np.add.reduceat(values, starts, 1) / np.add.reduceat(seen, starts, 1, int).clip(1)
-    rest = values - np.repeat(means, sizes, 1)
-    return _normalised(rest, seen)
+    return _normalised(values - means[:, stretches], seen)
 
 
 def _without_outliers(rows: Standardised) -> np.ndarray:
@@ -129,10 +153,13 @@ def _normalised(values: np.ndarray, seen: np.ndarray | None = None) -> np.ndarra
     return values
 
 
-def _kind(values: np.ndarray, seen: np.ndarray, least_score: float, is_within_groups: np.bool_) -> str:
+def _kind(values: np.ndarray, seen: np.ndarray, stretches: np.ndarray, least_score: float) -> str:
+    """The rows of a stretch share their labels."""
     d, n = values.shape
     if not d:
         return "none"
+    if is_within_groups := stretches[-1] > 0:
+        values = _within(values, seen, stretches)
     threshold = max(least_score, -scipy.special.ndtri(_FALSE_ALARMS / 2 / (d + 1)))
     # Pooling finds what is weak in each column but common to all.
     overlap = np.sqrt(np.square(values @ values.T / n).sum()).clip(1)
@@ -140,7 +167,9 @@ def _kind(values: np.ndarray, seen: np.ndarray, least_score: float, is_within_gr
     scores = likeness * n / np.sqrt(_lagged(np.square(values), 1) * n).clip(np.sqrt(n))
     scores[alternates(values)] = 0
     if is_within_groups:  # taking out their means makes the rows a little unlike
-        return "time" if max(scores.max(), scores.sum() / overlap) > threshold else "none"
+        if max(scores.max(), scores.sum() / overlap) > threshold:
+            return "time"
+        scores[:] = 0
     is_alike = np.abs(scores) > threshold
     if abs(scores.sum()) / overlap > threshold:
         is_alike |= scores * np.sign(scores.sum()) >= np.median(scores * np.sign(scores.sum()))
@@ -154,7 +183,7 @@ def _kind(values: np.ndarray, seen: np.ndarray, least_score: float, is_within_gr
             or fading.max() > by_jumps + 2 * noise
         )
         return "grouped" if is_slow.all() and not fades else "time"
-    sizes = _sizes(values, seen)
+    sizes = _within(_sizes(values, seen), np.ones((1, n), bool), stretches)
     score = sum(_lagged(sizes, lag)[0] for lag in range(1, _LAG + 1)) * np.sqrt(n / _LAG)
     if score <= threshold:
         return "none"
@@ -194,7 +223,7 @@ def _levels(values: np.ndarray) -> np.ndarray:
 def _trending(values: np.ndarray) -> tuple[int, ...]:
     """The columns whose steps are so small beside their range that they could be a random walk."""
     n, steps = values.shape[1], np.square(np.diff(values)).mean(1) / 2
-    is_free = values.any(1)
+    is_free = (np.diff(values) != 0).mean(1) > 0.4  # a few jumps between levels are no walk
     wanders = is_free & (steps < min(0.12, 20 / n))
     is_sure = 2 * wanders.sum() > is_free.sum() or (steps[wanders] < min(0.03, 10 / n)).any()
     return tuple(np.flatnonzero(wanders).tolist()) if is_sure else ()

@@ -16,6 +16,7 @@ from .._data import Table, column_label, refuse_cells, table_of
 from .._data.design import Block, Design
 from .._data.regression import independent_basis, least_squares
 from .._data.scatter import Data, Scatter
+from .._data.table import refuse_matrix
 from .._kernels.chains.student.tails import LEAST_DF_OF_COVARIANCE
 from .gaussian import Statistics, summarise
 from .ties import Tie, least_df, squared_distances, ties_in
@@ -57,6 +58,7 @@ def student_data(data: Data, assume_centered: bool) -> StudentData:
     if isinstance(data, Design):
         return _of_design(data, bool(assume_centered))
     rows, names = _read(data)
+    refuse_matrix(table_of(rows))
     batch, is_mean_known = rows.shape[:-2], bool(assume_centered)
     drawn_in, dfs, least_dfs, ties = np.empty(rows.shape), np.empty(batch), np.empty(batch), []
     for item in np.ndindex(batch):

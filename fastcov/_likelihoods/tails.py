@@ -42,11 +42,14 @@ class _Kurtosis(NamedTuple):
         return cls(squares, sizes, np.where(sizes < FEWEST_ROWS, 1, (kurtosis - 1) / 2).clip(0.01))
 
 
-def excess_of(rows: Standardised, completed: np.ndarray, correlation: np.ndarray) -> Excess:
+def excess_of(
+    rows: Standardised, completed: np.ndarray, correlation: np.ndarray, is_whole: bool = False
+) -> Excess:
     """From the rows, and the same with their gaps filled, in units in which the estimate is `correlation`.
 
     A row's variance is the share of sampling variance that the Gaussian model misses, 1 - 1 / ratio, averaged
     over the entries that the row sways: variances, partial variances, and products of whitened columns.
+    Unless the rows are the whole table, their counts overstate how much of it they show.
     """
     counts, seen, d = rows.counts, rows.seen, len(correlation)
     n, (values, vectors) = counts.sum(), np.linalg.eigh(correlation)
@@ -56,7 +59,7 @@ def excess_of(rows: Standardised, completed: np.ndarray, correlation: np.ndarray
     sways = np.square(single.squares - both_seen) / 2
     pair_squares, pair_ratios = _pair_ratios(whitened * seen, seen, counts)
 
-    sampled = np.minimum(single.sizes, len(counts))
+    sampled = single.sizes if is_whole else np.minimum(single.sizes, len(counts))
     lightest = (single.ratios * (1 + 3 * np.sqrt(6 / sampled))).min()
     share = np.clip(lightest, 1 / (1 + n / (_ROWS_FOR_EACH_COLUMN * d)), 1) if seen.all() else 1.0
 

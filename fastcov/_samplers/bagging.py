@@ -43,14 +43,19 @@ def widen(
 ) -> Bagged:
     """In place, for the draws (count, d, d) of one data set."""
     d, before = draws.shape[-1], np.log(diagonal(draws)).std(0)
-    if len(sketch.rows) < FEWEST_ROWS or not np.isfinite(centre := draws.mean(0)).all():
+    if (
+        sketch.counts.sum() < FEWEST_ROWS
+        or len(sketch.rows) < 2
+        or not np.isfinite(centre := draws.mean(0)).all()
+    ):
         return Bagged(np.zeros((0, d)), np.zeros(0), np.ones(d))
     units, correlation = standardise(centre)
+    is_whole = sketch.is_whole and len(sketch.rows) <= _MOST_ROWS
     sketch = sketch.thinned(_MOST_ROWS) if len(sketch.rows) > _MOST_ROWS else sketch
     rows = Standardised.of(sketch.rows, sketch.counts, location, units)
     whitener = Whitener.of(correlation, np.argsort(-rows.counts @ rows.seen, kind="stable"))
     completed, shown = whitener.completed(rows.values, rows.seen)
-    excess = excess_of(rows, completed, correlation)
+    excess = excess_of(rows, completed, correlation, is_whole)
 
     # Where a strong prior has the say, the rows move the posterior less than they move their scatter.
     n, precision = rows.counts.sum(), whitener.inverse.T @ whitener.inverse / outer(units)
@@ -58,10 +63,12 @@ def widen(
     if order.series or excess.variances.max() > _LEAST_GAIN:
         bags = min(_MOST_BAGS, len(draws) // 6)
         moves = _reweighed(completed @ whitener.inverse.T, rows.counts, shown, excess, say, bags, rng)
-        for series in order.series:
+        for series, span in zip(order.series, order.spans, strict=True):
             values = series.values * (series.units / units)
             values, shown = whitener.completed(values, series.seen)
-            dependence = dependence_of(values @ whitener.inverse.T, shown, series.seen, is_mean_known)
+            dependence = dependence_of(values @ whitener.inverse.T, shown, series.seen, is_mean_known).over(
+                span
+            )
             for chunk in chunks(bags, d * d):
                 moves[chunk] = _in_time(dependence, say, len(moves[chunk]), rng) @ moves[chunk]
         contraction = np.sqrt(1 - say**2 * (1 - excess.gaussian_share))
@@ -85,7 +92,7 @@ def _reweighed(
     # Shrinkage damps the directions in which the rows spread more than the estimate does.
     spreads, axes = np.linalg.eigh((whitened.T * counts) @ whitened * (say / n))
     whitened = whitened @ (axes * np.sqrt(say / n / (spreads / _LARGEST_SHARE).clip(1))) @ axes.T
-    variances = excess.variances / counts.clip(1)
+    variances = excess.variances / counts.clip(0.4)
     sways = variances * np.square(counts * np.square(whitened).sum(1))
     noise, steps = _weight_noise(variances, sways, bags, rng)
     # A row's weight is 1 + step * noise. Both that and the scaling to a total of n are applied to the sums.

@@ -81,6 +81,8 @@ def read(arguments: argparse.Namespace) -> Data:
         raise UsageError("--assume-centered takes the mean to be zero, unlike --groups and --covariates")
     if arguments.covariance_of is not None and (options.groups or options.covariates or options.weights):
         raise UsageError("--covariance-of has no rows for --groups, --covariates or --weights")
+    if arguments.covariance_of is not None:  # the rows are chosen with the columns
+        options = options._replace(columns=None)
     try:
         with open_table(arguments.file, options, say) as table:
             return with_workers(1, _read, table, arguments)  # on one core, since the parser needs the others
@@ -106,7 +108,10 @@ def _read(table: FileTable, arguments: argparse.Namespace) -> Data:
             raise ValueError(
                 "--covariance-of takes a square matrix, and the number of rows behind it, 2 or more"
             )
-        return Data(Scatter(n * np.concatenate(first), n, names=names), None)
+        for name in set(wanted := arguments.columns or names) - set(names):
+            raise ValueError(f"no column is named {name!r}; the names are {names}")
+        places = list(map(names.index, wanted))
+        return Data(Scatter(n * np.concatenate(first)[np.ix_(places, places)], n, names=wanted), None)
     if is_square:
         refuse_covariance(np.concatenate(first))
     blocks = itertools.chain(first[1:], blocks)

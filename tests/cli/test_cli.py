@@ -305,6 +305,11 @@ def test_a_covariance_matrix_is_not_taken_for_rows(run):
     assert (status, "--covariance-of" in message) == (1, True)
     report = parsed(run(f"{JEFFREYS} --json --covariance-of 30", content))
     np.testing.assert_allclose(report["covariance"]["mean"], fc.conjugate(VALUES, fc.Jeffreys()).mean())
+    assert "--covariance-of" in run(f"{JEFFREYS} --columns c,a", content)[2]
+    report = parsed(run(f"{JEFFREYS} --json --covariance-of 30 --columns c,a", content))
+    np.testing.assert_allclose(
+        report["covariance"]["mean"], fc.conjugate(VALUES[:, [2, 0]], fc.Jeffreys()).mean()
+    )
 
 
 def test_edges_are_those_of_the_library(run):

@@ -166,6 +166,37 @@ def test_the_default_judges_the_residuals(has_gaps):
     assert f"row 77, with {rows[77, 0]:g}" in str(fc.fit(rows, groups=labels, rng=1).summary())
 
 
+def robust(data, **options):
+    return fc.fit(data, fc.Jeffreys(), likelihood="robust", rng=1, **options)
+
+
+def test_a_pair_is_one_contrast_and_a_lone_row_is_none():
+    rows = np.random.default_rng(0).exponential(size=(6000, 2))
+    contrasts = (rows[:4000:2, 0] - rows[1:4000:2, 0]) / np.sqrt(2)
+    posterior = robust(rows, groups=np.append(np.arange(4000) // 2, np.arange(2000, 4000)))
+    assert posterior.std()[0, 0] == pytest.approx(np.std(contrasts**2) / np.sqrt(2000), rel=0.15)
+
+
+def test_a_long_table_keeps_the_outliers_within_groups():
+    labels = np.arange(60_000) % 5
+    rows = random_rows(60_000, 2) + 100 * labels[:, None]
+    rows[40_000, 0] += 150
+    pieces = [fc.Scatter.from_data(rows[at], groups=labels[at]) for at in (slice(0), slice(None), slice(0))]
+    assert "row 40000," in str(robust(sum(pieces)).summary())
+
+
+def test_a_day_is_one_label_in_any_unit_and_factors_cross():
+    rows, labels, _, _ = study(groups=3)
+    days = np.datetime64("2020-01-01") + labels
+    kinds = days, days.astype("M8[ns]"), days.tolist(), pd.Series(days).tolist()
+    assert (
+        fc.conjugate(sum(fc.Scatter.from_data(rows, groups=each) for each in kinds), PRIOR).distribution.df
+        == 5 + 240 - 3
+    )
+    frame = pd.DataFrame(rows, columns=["a", "b"]).assign(day=days, half=np.arange(60) % 2)
+    assert fc.fit(frame, PRIOR, groups=["day", "half"]).distribution.df == 5 + 60 - 6
+
+
 ROWS, LABELS, KNOWN, _ = study(12, 2, 1)
 GAPPY = np.where(np.eye(12, 2), np.nan, ROWS)
 
@@ -190,6 +221,8 @@ GAPPY = np.where(np.eye(12, 2), np.nan, ROWS)
         (ROWS, {"weights": np.full(12, 1.5), "likelihood": "student"}, "must be a whole number"),
         (np.tile(GAPPY, (50, 1)), {"groups": np.arange(600) // 2}, "may number 256"),
         (P, {}, r"Scatter\(\(n - 1\) \* matrix, n - 1\)"),
+        (P, {"likelihood": "student"}, "look like a covariance"),
+        (P, {"weights": [1, 1]}, "look like a covariance"),
         (np.corrcoef(random_rows(5, 9).T).round(2), {}, "look like a covariance"),
     ],
 )

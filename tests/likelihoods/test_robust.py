@@ -159,6 +159,27 @@ def test_sorting_is_not_time(n):
     assert robust(rows[rows[:, 1].argsort()]).widening.mean() < 1.2
 
 
+@pytest.mark.parametrize("ignored", [0, 50_000])
+def test_a_long_series_is_widened_as_a_short_one_is(ignored):
+    rows = autoregressive(100_000, 0.5)
+    posterior = robust(rows, weights=np.arange(len(rows)) >= ignored if ignored else None)
+    np.testing.assert_allclose(posterior.widening, np.sqrt(1.25 / 0.75), rtol=0.15)
+
+
+def test_a_column_that_grows_with_time_is_no_sort_key():
+    rng = np.random.default_rng(0)
+    population, rates = rng.exponential(size=300).cumsum(), rng.normal(size=(300, 3)).cumsum(0)
+    with pytest.warns(fc.TrendWarning):
+        assert robust(np.column_stack([population, rates])).ordered
+
+
+def test_a_table_of_frequencies_is_its_rows():
+    rows, counts = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), [9700, 140, 140, 20]
+    assert robust(rows, weights=counts).std()[0, 0] == pytest.approx(
+        sandwich(rows.repeat(counts, 0) * 1.0), rel=0.2
+    )
+
+
 def test_rows_that_take_turns_are_not_time():
     rows = random_rows(400, 2) + 3 * (np.arange(400) % 2)[:, None]
     assert robust(rows).widening.max() < 1.1

@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..cells import unrounded
+from ..cells import refuse_covariance, unrounded
 from ..design import Design
 from .binary import npy_source, parquet_source, sheet_as_text
 from .columns import choose_columns
 from .known import design_in
 from .screening import screened
-from .source import Options, Say
-from .spelling import Spelling
+from .source import Options, Say, Source
+from .spelling import Spelling, is_number
 from .splits import remark_on_splits
 from .text import text_source
 
@@ -55,6 +55,8 @@ def open_table(file: str, options: Options, say: Say) -> Iterator[FileTable]:
             source = npy_source(path, spelling)
         else:
             source = text_source(path, options, spelling, say)
+        if options.columns:  # which would hide that the file is a matrix
+            _refuse_matrix(source, spelling)
         known = [*options.covariates, *filter(None, [options.weights, options.groups])]
         places, set_aside = choose_columns(source, options.columns, known, spelling, say)
         names = [source.names[place] for place in places[: len(places) - len(known)]]
@@ -69,3 +71,13 @@ def open_table(file: str, options: Options, say: Say) -> Iterator[FileTable]:
             else None
         )
         yield FileTable(names, set_aside, blocks, design)
+
+
+def _refuse_matrix(source: Source, spelling: Spelling) -> None:
+    columns = [
+        cells for cells in source.sample if len(cells) <= len(source.names) and all(map(is_number, cells))
+    ]
+    if len(columns := list(filter(None, columns))) > 1 and {len(cells) for cells in columns} == {
+        len(columns)
+    }:
+        refuse_covariance(np.array(list(map(spelling.values, columns))))

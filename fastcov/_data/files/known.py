@@ -1,6 +1,7 @@
 """The columns that are known beforehand, and no measurements: covariates, weights and groups."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -9,6 +10,8 @@ from ..._checks import first_index
 from .. import design
 from .source import Block, Options, Say
 from .spelling import Spelling
+
+_ZERO_DECIMALS = re.compile(r"^(-?\d+)[.,]0{1,2}$")  # 1 and 1.0 are one label
 
 
 def design_in(
@@ -31,7 +34,10 @@ def design_in(
             counts = ~np.isnan(values[:, :d]).all(1) & (True if weights is None else weights != 0)
             if options.groups:
                 texts = list(itertools.compress(texts, counts))
-                places = {text: labels.setdefault(text.strip(), len(labels)) for text in dict.fromkeys(texts)}
+                places = {
+                    text: labels.setdefault(_ZERO_DECIMALS.sub(r"\1", text.strip()), len(labels))
+                    for text in dict.fromkeys(texts)
+                }
                 codes[counts] = list(map(places.__getitem__, texts))
                 is_bad[:, -1] = codes == labels.get("", -1)
             if weights is not None:

@@ -22,7 +22,8 @@ def screened(
     # Compared as numbers too, since -999 may be written -999.0 or stored in binary.
     codes = [float(code) for code in options.na_values if re.fullmatch(r"-?\d+\.?\d*([eE][-+]?\d+)?", code)]
     codes += [float(np.float32(code)) for code in codes if abs(code) < 1e38]
-    names, extremes, sums = [source.names[at] for at in places], _Extremes(len(places)), np.zeros(len(places))
+    measured = len(places) - bool(options.weights)  # counts may well be far apart
+    names, extremes, sums = [source.names[at] for at in places], _Extremes(measured), np.zeros(len(places))
     count, empty_count, first_empty, last, last_line = 0, 0, 0, None, 0
     for block in source.blocks(places, labelled, say):
         lines, values, _, labels = block
@@ -46,7 +47,7 @@ def screened(
             )
         if len(values):
             count, last, last_line = count + len(values), values, lines[-1]
-            extremes.add(values)
+            extremes.add(values[:, :measured])
             yield Block(lines, values, None, labels)
     if last is None:
         raise ValueError("every cell of the chosen columns is missing")
