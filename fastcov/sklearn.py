@@ -21,6 +21,7 @@ from ._linalg import inverse
 from ._methods.fit import LikelihoodName
 from ._models.base import Prior
 from .distributions import InverseWishart
+from .posterior import Posterior, SingularPosterior
 
 require("sklearn", "sklearn")
 
@@ -52,6 +53,7 @@ class BayesianCovariance(EmpiricalCovariance):
         The posterior mean.
     precision_ : ndarray, shape (d, d)
         Its inverse, as in scikit-learn's estimators. That is not the posterior mean of the precision.
+        Constant and redundant columns get zeros.
     location_ : ndarray, shape (d,)
         The estimate of the mean.
     posterior_ : fastcov.Posterior
@@ -94,7 +96,7 @@ class BayesianCovariance(EmpiricalCovariance):
             rng=seed,
         )
         self.location_, self.covariance_ = self.posterior_.location, self.posterior_.mean()
-        self.precision_ = inverse(self.covariance_) if self.store_precision else None
+        self.precision_ = _precision(self.posterior_, self.covariance_) if self.store_precision else None
         return self
 
     def score(self, X_test: Any, y: Any = None) -> float:
@@ -109,6 +111,14 @@ class BayesianCovariance(EmpiricalCovariance):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _precision(posterior: Posterior, covariance: np.ndarray) -> np.ndarray:
+    if not isinstance(posterior, SingularPosterior):
+        return inverse(covariance)
+    precision, kept = np.zeros(covariance.shape), np.ix_(posterior.kept, posterior.kept)
+    precision[kept] = inverse(covariance[kept])
+    return precision
 
 
 def _has_declared_types(X: Any) -> bool:

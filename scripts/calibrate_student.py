@@ -8,6 +8,7 @@ under which most data sets would be nearly Gaussian.
 
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -16,9 +17,13 @@ import numpy as np
 from scipy import special, stats
 
 import fastcov as fc
+from fastcov._likelihoods.gaussian import Likelihood
 from fastcov._likelihoods.student import student_data
 from fastcov._methods.common import as_prior
 from fastcov._samplers.student import StudentRun
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from helpers import DefaultPrior
 
 DF_RATE = 0.6
 STATISTICS = "first variance", "last variance", "correlation", "log det", "df", "mean", "log likelihood"
@@ -66,13 +71,13 @@ def lkj_density(x):
     return np.linalg.slogdet(x)[1] - (log_sds**2 / 2 + (len(x) + 3) * log_sds).sum()
 
 
+def fixed_units(likelihood):
+    return np.ones(likelihood.scatter.shape[:-1])
+
+
 def default_prior_draw(d, rows, rng):
-    """As docs/default-prior.md states it. Without its cut-off it is flat in log s, so any s will do."""
-    share, columns = rng.uniform(0, 0.9), np.arange(min(8, d - 1))
-    df = d + 1 + 0.6 * d * d * share / (1 - share)
-    taus = rng.lognormal(-0.5 - np.log(d) / 2 - columns / 4 + 2.2 / rows * (columns == 0))
-    loadings = taus * rng.normal(size=(d, columns.size))
-    return stats.invwishart.rvs(df, df * (np.eye(d) + loadings @ loadings.T), random_state=rng)
+    """In fixed units, which `ranks` gives it in place of the sample's, and with Student's loose size."""
+    return DefaultPrior(d, rows, 1, rng).covariances(rng)[0] * rng.lognormal()
 
 
 def prior_and_truth(case: Case, rng) -> tuple[Any, np.ndarray, np.ndarray]:
@@ -113,7 +118,7 @@ def statistics(rows, covariances, means, dfs):
     return np.array([first, last, correlation, np.linalg.slogdet(covariances)[1], dfs, means[:, 0], fit])
 
 
-@mock.patch("fastcov._models.factor_shrinkage._CUT_POWER", 0.0)
+@mock.patch.object(Likelihood, "sample_sds", fixed_units)
 @mock.patch("fastcov._likelihoods.student._DF_RATE", DF_RATE)
 def ranks(case: Case, count: int, rng) -> np.ndarray:
     """Of each data set and statistic, between 0 and 1. Ties, as of a known mean, are broken at random."""

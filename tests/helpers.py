@@ -7,7 +7,7 @@ import textwrap
 
 import numba
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 import fastcov as fc
 
@@ -83,6 +83,48 @@ def derived(draws, of):
     correlations = matrices / sds[..., :, None] / sds[..., None, :]
     partial = 2 * np.eye(draws.shape[-1]) - correlations
     return {"sd": sds, "correlation": correlations, "partial_correlation": partial}.get(of, matrices)
+
+
+def _links(d, most_parents, size, rng):
+    """Directed links at random, until they are acyclic and no column has too many parents."""
+    counts, (children, parents) = np.arange(d * (d - 1) + 1), (~np.eye(d, dtype=bool)).nonzero()
+    odds = special.comb(len(parents), counts) * special.poch(0.5 + 0.3 * d, counts) / (1.25 * d * d) ** counts
+    chosen = rng.choice(counts, (4 * size + 100, 1), p=odds / odds.sum())
+    graphs = np.zeros((len(chosen), d, d))
+    graphs[:, children, parents] = rng.permuted(np.tile(counts[:-1], (len(chosen), 1)), axis=1) < chosen
+    is_allowed = ~np.linalg.matrix_power(graphs, d).any((1, 2)) & (graphs.sum(2).max(1) <= most_parents)
+    return graphs[is_allowed][:size] * rng.normal(0, 0.5, (size, d, d))
+
+
+class DefaultPrior:
+    """Draws of its parts, as docs/default-prior.md defines them for n rows, in units of the sample sds."""
+
+    def __init__(self, d, n, size, rng, factors=8):
+        share, rank = rng.uniform(0, 0.9, size), min(factors, d // 2)
+        self.df = d + 1 + 0.4 * d * d * share / (1 - share)
+        spreads = rng.lognormal(-0.8 - np.arange(rank) / 4, 1.3, (size, 1, rank)) / np.sqrt(d)
+        common = rng.lognormal(-0.3 + 2.2 / n, 1.3, (size, 1, 1)) / np.sqrt(d) * (np.arange(rank) == 0)
+        loadings = spreads * rng.normal(size=(size, d, rank)) + common * rng.choice([-1, 1], (size, d, 1))
+        self.factor_part = np.eye(d) + loadings @ loadings.mT
+        self.weights = _links(d, min(10, d - 1 if n >= d else max(0, n - 2)), size, rng)
+        self._multiple, self._ceiling = self.df - max(0, d - n), (2 + 14 / n**1.5) ** 2
+        grid = np.linspace(-30, 12, 20_000)
+        totals = np.exp(self.log_density(grid)).cumsum()
+        self.log_variances = np.interp(rng.random((size, d)), totals / totals[-1], grid)
+
+    def log_density(self, log_variances):
+        variances = np.exp(log_variances)
+        return -np.log1p(0.03 / variances) - 5 * np.log1p(variances / self._ceiling)
+
+    def scales(self, log_variances):
+        root = (
+            np.linalg.inv(np.eye(self.weights.shape[-1]) - self.weights) * np.exp(log_variances / 2)[:, None]
+        )
+        scales = self._multiple[:, None, None] * root @ self.factor_part @ root.mT
+        return (scales + scales.mT) / 2
+
+    def covariances(self, rng):
+        return fc.InverseWishart(self.df, self.scales(self.log_variances)).rvs(rng=rng)
 
 
 def run_python(*arguments, timeout=240, **environment):

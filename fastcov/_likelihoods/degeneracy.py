@@ -7,7 +7,6 @@ import numpy as np
 
 from .. import _checks as checks
 from .._data import column_label
-from .._data.incomplete import Incomplete
 from .._linalg import diagonal, standardise, upper_factor
 from .gaussian import Likelihood
 from .mean import FlatMean
@@ -15,6 +14,7 @@ from .mean import FlatMean
 # An eigenvalue of the correlation matrix this far below the largest is rounding error.
 _RANK_TOLERANCE = 1e-13
 _NAMES_SHOWN = 8
+_MOST_REPEATS = 3  # of each row on average, as in a resample; with more, the columns take few values
 
 
 class Deficiency(NamedTuple):
@@ -26,7 +26,7 @@ class Deficiency(NamedTuple):
     correlation: np.ndarray
 
 
-def _listed(likelihood: Likelihood, columns: np.ndarray) -> str:
+def listed(likelihood: Likelihood, columns: np.ndarray) -> str:
     labels = [column_label(likelihood.observed.names, column) for column in columns[:_NAMES_SHOWN]]
     return ", ".join(labels) + (
         f" and {columns.size - _NAMES_SHOWN} more" if columns.size > _NAMES_SHOWN else ""
@@ -58,7 +58,7 @@ def refuse_constant_columns(likelihood: Likelihood, method: str) -> None:
         columns = np.flatnonzero(is_constant[item])
         subject = "column" if columns.size == 1 else "each of columns"
         raise ValueError(
-            f"{subject} {_listed(likelihood, columns)} of the data{checks.batch_item(item)} is "
+            f"{subject} {listed(likelihood, columns)} of the data{checks.batch_item(item)} is "
             f"constant{' or has one value' if likelihood.incomplete else ''}, and {method} cannot estimate a "
             f"variance of zero; drop it, or {_proper_prior(likelihood)}"
         )
@@ -79,11 +79,30 @@ def deficiencies(likelihood: Likelihood) -> Iterator[Deficiency]:
             yield Deficiency(item, null_space.shape[1], columns, correlations[item])
 
 
+def rank_of_repeated_rows(likelihood: Likelihood, deficiency: Deficiency) -> int:
+    """The scatter's rank if repeats among the rows explain it, and else 0. Many do show a relation."""
+    observed, rank = likelihood.observed, len(deficiency.correlation) - deficiency.nullity
+    n = likelihood.n[deficiency.item]
+    if observed.sketch is None or not rank + 1 <= n < _MOST_REPEATS * (rank + 1):
+        return 0
+    rows = observed.sketch.item(deficiency.item[0] if deficiency.item else 0).rows
+    return rank * (len(np.unique(rows, axis=0)) <= rank + observed.terms * (not observed.is_mean_known))
+
+
+def _refuse_repeated_rows(likelihood: Likelihood, deficiency: Deficiency, method: str) -> None:
+    if rank := rank_of_repeated_rows(likelihood, deficiency):
+        raise ValueError(
+            f"some rows of the data{checks.batch_item(deficiency.item)} are repeats, and the others span "
+            f"only {rank} of the {likelihood.dim} dimensions, so {method} has no usable posterior; drop "
+            "the repeats, or use fit(data)"
+        )
+
+
 def collinear_error(
     likelihood: Likelihood, item: tuple[int, ...], columns: np.ndarray, consequence: str
 ) -> ValueError:
     return ValueError(
-        f"columns {_listed(likelihood, columns)} of the data{checks.batch_item(item)} are collinear "
+        f"columns {listed(likelihood, columns)} of the data{checks.batch_item(item)} are collinear "
         "(one duplicates or is a linear combination of others), so the scatter matrix is singular and "
         f"{consequence}; drop the redundant columns, or {_proper_prior(likelihood)}"
     )
@@ -97,6 +116,7 @@ def require_full_rank(likelihood: Likelihood, method: str) -> None:
     require_rows(likelihood, likelihood.dim - 1, method, advice)
     refuse_constant_columns(likelihood, method)
     for deficiency in deficiencies(likelihood):
+        _refuse_repeated_rows(likelihood, deficiency, method)
         raise collinear_error(likelihood, deficiency.item, deficiency.columns, f"{method} has no posterior")
 
 
@@ -108,21 +128,26 @@ def require_proper_posterior(likelihood: Likelihood, weight: float, method: str)
     Short of that, an exact relation that the rows are enough to show still makes the precision meaningless.
     """
     if likelihood.incomplete:
-        _refuse_collinear_incomplete(likelihood, likelihood.incomplete, method)
+        if found := collinear_part(likelihood):
+            raise collinear_error(likelihood, (), found[0], f"{method} has no usable posterior")
         return
-    for item, nullity, columns, correlation in deficiencies(likelihood):
+    for deficiency in deficiencies(likelihood):
+        item, nullity, columns, correlation = deficiency
         n = likelihood.n[item]
         # With few rows every column is in some relation, which could hide a group of copies.
         is_copy = np.abs(correlation) > 1 - 1e-13
         copies = np.flatnonzero(is_copy[is_copy.sum(1).argmax()])
         for group, relations in (copies, copies.size - 1), (columns, nullity):
             if n >= likelihood.dim or group.size * weight <= relations * (weight + n - 1):
+                _refuse_repeated_rows(likelihood, deficiency, method)
                 group = columns if n >= likelihood.dim else group
                 raise collinear_error(likelihood, item, group, f"{method} has no usable posterior")
 
 
-def _refuse_collinear_incomplete(likelihood: Likelihood, table: Incomplete, method: str) -> None:
-    """A relation among the complete rows counts if it also holds in every other row that has its columns."""
+def collinear_part(likelihood: Likelihood) -> tuple[np.ndarray, Likelihood] | None:
+    """In a table with gaps, columns that are collinear in every row that has them all; and those rows."""
+    table = likelihood.incomplete
+    assert table is not None
     closeness = np.nan_to_num(np.abs(table.pair_correlations())) * (table.overlaps > table.dim + 1)
     closest_pair = np.unique(checks.first_index(np.triu(closeness, 1)))
     for columns in np.arange(likelihood.dim), closest_pair:  # a pair has far more complete rows
@@ -131,6 +156,7 @@ def _refuse_collinear_incomplete(likelihood: Likelihood, table: Incomplete, meth
             deficiency = next(deficiencies(part), None) if part.n > likelihood.dim else None
             if deficiency is None:
                 break
-            columns = columns[deficiency.columns]
             if is_confirmation:
-                raise collinear_error(likelihood, (), columns, f"{method} has no usable posterior")
+                return columns, part
+            columns = columns[deficiency.columns]
+    return None

@@ -9,11 +9,12 @@ from .. import _checks as checks
 from .._data.scatter import Data, with_design
 from .._data.sketch import FULL, GLANCE
 from .._likelihoods.gaussian import Likelihood, summarise
+from .._likelihoods.redundancy import without_redundancy
 from .._linalg import broadcast
-from .._models.base import HierarchicalPrior, Prior
+from .._models.base import HierarchicalPrior, MixturePrior, Prior
 from .._models.conjugate import ConjugatePrior
 from .._models.density import DensityPrior
-from .._models.factor_shrinkage import FactorShrinkage
+from .._models.factor_shrinkage import FactorShrinkage, refuse_width
 from .._models.target import Tails
 from .._runtime.progress import Progress
 from .._runtime.seeds import Seed, generator
@@ -26,11 +27,13 @@ from .._samplers.run_length import mixed, until_mixed
 from ..distributions import InverseWishart
 from ..posterior import ChainPosterior, GibbsPosterior, Posterior
 from ..posterior.remarks import NO_ROWS
+from ..posterior.singular import SingularPosterior, WideSingularPosterior
 from .common import as_prior
 from .conjugate import exact_posterior
 from .importance import weighted_posterior
 from .robust import draws_of, robust_posterior
 from .student import student_posterior
+from .wide import MOST_STORED_COLUMNS, wide_posterior
 
 LikelihoodName: TypeAlias = Literal["robust", "gaussian", "student"]
 
@@ -87,7 +90,8 @@ def fit(
     Raises
     ------
     ValueError
-        If there is no posterior, as with constant or collinear columns. The message names them.
+        If there is no posterior, as with constant or collinear columns under most priors; the message names
+        them. The default prior takes those, and up to 2,000 columns.
     RuntimeError
         If the chains do not mix, even after being lengthened.
     """
@@ -100,6 +104,9 @@ def fit(
             raise ValueError(
                 f'ordered=True needs likelihood="robust", as "{likelihood}" takes the rows to be independent'
             )
+    shape: tuple[int, ...] = getattr(data, "shape", (0,))
+    if isinstance(model, MixturePrior) and len(shape) > 1:
+        refuse_width(shape[-1], False)  # before its scatter fills the memory
     is_robust = likelihood == "robust"
     budget = FULL if is_robust else GLANCE
     data = with_design(data, assume_centered, weights, groups, covariates, budget, likelihood == "student")
@@ -113,7 +120,23 @@ def fit(
                 "ordered=True needs the rows, and a bare Scatter has none; use Scatter.from_data"
             )
         is_robust, observed = False, observed._replace(notes=(*observed.notes, NO_ROWS))
-    return _posterior(seen._replace(observed=observed), model, is_robust, rng, progress)
+    seen = seen._replace(observed=observed)
+    if not isinstance(model, MixturePrior):
+        return _posterior(seen, model, is_robust, rng, progress)
+    return _default_posterior(seen, model, is_robust, rng, progress)
+
+
+def _default_posterior(
+    whole: Likelihood, model: MixturePrior, is_robust: bool, rng: np.random.Generator, progress: bool | None
+) -> Posterior:
+    refuse_width(whole.dim, False)
+    likelihood, redundancy = (whole, None) if whole.n.ndim else without_redundancy(whole)
+    is_wide = likelihood.dim > MOST_STORED_COLUMNS and not (likelihood.n.ndim or likelihood.incomplete)
+    posterior = (wide_posterior if is_wide else _posterior)(likelihood, model, is_robust, rng, progress)
+    if redundancy is None:
+        return posterior
+    kind = WideSingularPosterior if whole.dim > MOST_STORED_COLUMNS else SingularPosterior
+    return kind(whole.observed, redundancy, posterior)
 
 
 def likelihood_name(likelihood: LikelihoodName | None, is_prior_named: bool) -> LikelihoodName:

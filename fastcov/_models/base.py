@@ -2,12 +2,14 @@
 
 import abc
 import copy
+from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from .. import _checks as checks
+from .._kernels.base.blocks import BlockKernel
 from .._kernels.chains import conditional
 from .._likelihoods.gaussian import Likelihood, Statistics, likelihood_of
 from .target import Tails, Target
@@ -32,6 +34,39 @@ class ChainStep(NamedTuple):
     position_is_covariance: bool = False
     has_modes_apart: bool = False
     has_walls: bool = False
+    has_graphs: bool = False  # among which chains move too slowly ever to agree closely
+    nanoseconds: float = 0  # of a move of one chain, apart from any leapfrog steps
+
+
+class Component(Protocol):
+    """An inverse-Wishart prior, as one draw of a prior's own parameters gives it."""
+
+    @property
+    def df(self) -> float: ...
+
+    def scale(self) -> np.ndarray:
+        """A new array."""
+
+    def reweighed(self, rows: np.ndarray, counts: np.ndarray, changes: np.ndarray) -> "Component":
+        """As it would be if the count of each of these centred rows gained its change."""
+
+
+class Mixture(NamedTuple):
+    """Chains of components, for one complete data set in `units`.
+
+    The kernel takes a key, the parameters, the root, the positions, and room for them after each sweep.
+    """
+
+    kernel: BlockKernel
+    parameters: Any
+    starts: np.ndarray  # (chain, position)
+    components: Callable[[np.ndarray], Sequence[Component]]  # from a block's (position, lane)
+    scatter: np.ndarray
+    root: np.ndarray  # of the scatter, with no more rows than it needs
+    n: float
+    units: np.ndarray
+    tails: Tails
+    nanoseconds: float  # of one chain's sweep
 
 
 class Hierarchy(NamedTuple):
@@ -94,6 +129,14 @@ class SteppedPrior(Prior):
     def chain_step(
         self, likelihood: Likelihood, order: np.ndarray, chains: int, rng: np.random.Generator
     ) -> ChainStep:
+        """With starts for so many chains."""
+
+
+class MixturePrior(SteppedPrior):
+    """A mixture of inverse Wisharts, whose own parameters can be sampled without the covariance."""
+
+    @abc.abstractmethod
+    def mixture(self, likelihood: Likelihood, chains: int, rng: np.random.Generator) -> Mixture:
         """With starts for so many chains."""
 
 

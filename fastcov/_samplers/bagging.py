@@ -22,7 +22,7 @@ _SKEWED_ROWS = 32  # the others sway so little that only their weights' variance
 _SLIGHT_SWAY = 0.01  # of the total, below which that holds too
 _SIGNS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1) * 2.0 - 1
 _LARGEST_SHARE = 0.98  # of any direction's variance that the rows' weights may take away
-_LEAST_GAIN = 0.004  # in variance, that is worth the work
+LEAST_GAIN = 0.004  # in variance, that is worth the work
 
 
 class Bagged(NamedTuple):
@@ -60,7 +60,7 @@ def widen(
     # Where a strong prior has the say, the rows move the posterior less than they move their scatter.
     n, precision = rows.counts.sum(), whitener.inverse.T @ whitener.inverse / outer(units)
     say = min(1.0, 0.6 * n * d * np.log(np.abs(draws.reshape(len(draws), -1) @ precision.ravel())).var())
-    if order.series or excess.variances.max() > _LEAST_GAIN:
+    if order.series or excess.variances.max() > LEAST_GAIN:
         bags = min(_MOST_BAGS, len(draws) // 6)
         moves = _reweighed(completed @ whitener.inverse.T, rows.counts, shown, excess, say, bags, rng)
         for series, span in zip(order.series, order.spans, strict=True):

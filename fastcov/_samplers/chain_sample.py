@@ -1,6 +1,8 @@
 """The draws of Markov chains, and whether they have mixed."""
 
+import abc
 import functools
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from .. import _checks as checks
 from .._linalg import diagonal, outer
 from .._models.target import Tails
 from .diagnostics import Convergence, SplitChains, convergence
-from .draws import StoredDraws, chunks
+from .draws import Draws, StoredDraws, chunks
 
 # As Vehtari et al. (2021) ask.
 SMALLEST_CHAIN_ESS = 400
@@ -16,7 +18,37 @@ LARGEST_RHAT = 1.01
 _MOST_MONITORED_CORRELATIONS = 500
 
 
-class ChainSample(StoredDraws):
+class ChainDraws(Draws):
+    """What a posterior needs of chains. The members are as `ChainSample` describes them."""
+
+    sampler: str
+    units: np.ndarray
+    tails: Tails
+    means: np.ndarray | None = None
+    problems: list[str]
+    notes: list[str]
+    chains: np.ndarray
+
+    @abc.abstractmethod
+    def _entry_chains(self) -> Iterator[np.ndarray]:
+        """Of the upper triangle in one or more parts, in `units`, with shape (*batch, entry, chain, draw)."""
+
+    @functools.cached_property
+    def convergence(self) -> Convergence:
+        """Of each entry of the upper triangle."""
+        return Convergence.joined([convergence(chains) for chains in self._entry_chains()])
+
+    def mcse(self) -> np.ndarray:
+        """Of the mean of each such entry, in `units`."""
+        parts = []
+        for chains in self._entry_chains():
+            series = chains.reshape(-1, *chains.shape[-2:])
+            errors = [SplitChains.of(series[chunk]).mcse for chunk in chunks(len(series), series[0].size)]
+            parts.append(np.concatenate(errors).reshape(chains.shape[:-2]))
+        return np.concatenate(parts, -1)
+
+
+class ChainSample(StoredDraws, ChainDraws):
     """`chains` has shape (*batch, chain, draw, d, d), and the `pivots` of their Cholesky factors one d less.
 
     With anything latent, `means` holds the expected and then the drawn mean that goes with each covariance.
@@ -38,6 +70,7 @@ class ChainSample(StoredDraws):
         self.sampler, self.chains, self.units, self.tails, self.means = sampler, chains, units, tails, means
         self.worst = bulk, tail, rhat = self._monitored(pivots).worst()
         self.problems = []
+        self.notes = []
         if not (has_mixed := (np.minimum(bulk, tail) >= SMALLEST_CHAIN_ESS) & (rhat <= LARGEST_RHAT)).all():
             item, count = checks.first_index(~has_mixed), (~has_mixed).sum()
             others = f" and {count - 1} more" if count > 1 else ""
@@ -47,6 +80,13 @@ class ChainSample(StoredDraws):
                 f"their R-hat is {rhat[item]:.3f} (wanted: under {LARGEST_RHAT}). Call gibbs with more "
                 "draws, or with a larger thin."
             )
+
+    def settle(self) -> None:
+        """Take chains that differ in their graphs as they are, and say what that costs if it is much."""
+        bulk, tail, rhat = self.worst
+        self.problems = []
+        if min(bulk.min(), tail.min()) < SMALLEST_CHAIN_ESS:
+            self.notes.append(disagreement(float(bulk.min()), float(rhat.max())))
 
     def _monitored(self, pivots: np.ndarray | None) -> Convergence:
         """Of the series, on a last axis, that show whether the run has mixed. Pivots show thin directions."""
@@ -63,26 +103,13 @@ class ChainSample(StoredDraws):
             others = convergence(np.moveaxis(np.concatenate([pivots, correlations], -1), -1, -3))
             return Convergence.joined([self.convergence, others])
 
-    def _entry_chains(self) -> np.ndarray:
-        """Of the upper triangle, in `units`, with shape (*batch, entry, chain, draw)."""
+    def _entry_chains(self) -> Iterator[np.ndarray]:
         *batch, chains, draws, d, _ = self.chains.shape
         rows, columns = np.triu_indices(d)
         entries, unit = np.empty((*batch, rows.size, self.count)), outer(self.units)[..., rows, columns]
         for chunk in chunks(self.count, self.matrices[0].size):
             entries[..., chunk] = np.moveaxis(self.matrices[chunk][..., rows, columns] / unit, 0, -1)
-        return entries.reshape(*batch, -1, chains, draws)
-
-    @functools.cached_property
-    def convergence(self) -> Convergence:
-        """Of each entry of the upper triangle."""
-        return convergence(self._entry_chains())
-
-    def mcse(self) -> np.ndarray:
-        """Of the mean of each such entry, in `units`."""
-        chains = self._entry_chains()
-        series = chains.reshape(-1, *chains.shape[-2:])
-        errors = [SplitChains.of(series[chunk]).mcse for chunk in chunks(len(series), series[0].size)]
-        return np.concatenate(errors).reshape(chains.shape[:-2])
+        yield entries.reshape(*batch, -1, chains, draws)
 
 
 class IndependentSample(ChainSample):
@@ -95,6 +122,13 @@ class IndependentSample(ChainSample):
         """They have nothing to fail at."""
         shape = *self.chains.shape[:-4], 1
         return Convergence(np.full(shape, self.count), np.full(shape, self.count), np.ones(shape))
+
+
+def disagreement(ess: float, rhat: float) -> str:
+    return (
+        f"The chains favour different links or factors (R-hat up to {rhat:.2f}), and the intervals span them "
+        f"all. The Monte Carlo error of a mean is up to {ess**-0.5:.2f} of its std."
+    )
 
 
 def refuse_breakdown(has_failed: np.ndarray | np.bool_) -> None:

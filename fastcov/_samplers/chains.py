@@ -157,7 +157,8 @@ class ChainRun:
 
     def _sample_of(self, covariances: np.ndarray, pivots: np.ndarray, records: np.ndarray) -> ChainSample:
         step, means = self.step, self._means(records) if self._augmentation else None
-        name = "Hamiltonian Monte Carlo" if step.leapfrog_steps and means is None else "Data augmentation"
+        name = "Hamiltonian Monte Carlo" if step.leapfrog_steps else "Gibbs sampling"
+        name = name if means is None else "Data augmentation"
         return ChainSample(name, covariances, step.units, step.tails, pivots, means)
 
     def _means(self, records: np.ndarray) -> np.ndarray:
@@ -168,8 +169,9 @@ class ChainRun:
     def _work(self) -> tuple[float, int]:
         """The nanoseconds of a block's iteration, and its sweeps of data augmentation."""
         (of_sweep, slowness), sweeps = self._sweep_work(), 1
-        cost = LANES * (200 + 2 * self.leapfrog_steps * nanoseconds_per_draw(self.likelihood.dim))
-        if of_sweep and self.leapfrog_steps and not self.step.position_is_covariance:
+        step, of_draw = self.step, nanoseconds_per_draw(self.likelihood.dim)
+        cost = LANES * (200 + step.nanoseconds + 2 * self.leapfrog_steps * of_draw)
+        if of_sweep and (step.nanoseconds or self.leapfrog_steps) and not step.position_is_covariance:
             # Sweeps that cost less than a move of the hyperparameters are worth repeating.
             sweeps = max(1, min(round(2 * slowness - 1.5), round(cost / of_sweep)))
         return cost + sweeps * of_sweep, sweeps

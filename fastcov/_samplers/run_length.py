@@ -5,13 +5,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .chain_sample import LARGEST_RHAT, ChainSample
+from .chain_sample import LARGEST_RHAT, SMALLEST_CHAIN_ESS, ChainSample
 from .chains import ChainRun
 
 _WANTED_ESS = 800
 _MOST_EFFORT = 1000  # times the first run
 _MOST_EFFORT_BETWEEN_MODES = 20
 _MOST_SECONDS_ON_RARE_PAIRS = 15  # as estimated, not measured, so that a seed fixes the outcome
+_RHAT_OF_ENOUGH_DRAWS = 1.05  # about what the smallest ESS implies, with 16 chains
+_TOLERATED_RHATS = np.array([1.1, 1.5])
 _USUAL_CAUSE = "The prior may conflict with the data or be nearly improper, or too many cells may be missing"
 
 
@@ -19,8 +21,13 @@ def until_mixed(
     run: Callable[[int, bool], ChainSample],
     most_effort: float | None = None,
     cause: str = _USUAL_CAUSE,
+    patience: tuple[int, int] | None = None,
 ) -> ChainSample:
-    """`run` takes a multiple of the first run's effort, and whether to go on from the last run's draws."""
+    """`run` takes a multiple of the first run's effort, and whether to go on from the last run's draws.
+
+    With `patience`, the chains need not agree closely: it is the efforts after which each of the two
+    `_TOLERATED_RHATS` will do.
+    """
     effort, goes_on, most = 1, False, most_effort or _MOST_EFFORT
     while True:
         sample = run(effort, goes_on)
@@ -28,6 +35,14 @@ def until_mixed(
         ess, rhat = min(bulk.min(), 2 * tail.min()), rhat.max()
         if not sample.problems and (ess >= _WANTED_ESS or effort > 8 or sample.units.shape[-1] > 30):
             return sample
+        if patience:
+            is_enough = min(bulk.min(), tail.min()) >= SMALLEST_CHAIN_ESS and rhat <= _RHAT_OF_ENOUGH_DRAWS
+            if is_enough or ((effort >= np.minimum(patience, most)) & (rhat <= _TOLERATED_RHATS)).any():
+                sample.settle()
+                return sample
+            if effort < min(patience[1], most):
+                effort, goes_on = 2 * effort, True
+                continue
         # Both fall in proportion to the effort, so a hopeless run can be given up early.
         shortfall = max(_WANTED_ESS / ess, (rhat - 1) / (LARGEST_RHAT - 1))
         if sample.problems and (effort >= most or (effort >= most / 20 and effort * shortfall > 3 * most)):
@@ -58,7 +73,10 @@ def mixed(chains: ChainRun, most_seconds: float = math.inf) -> ChainSample:
     def effort_in(seconds: float) -> float:
         return np.clip(seconds / (chains.seconds * (warmup + draws) * least_thin), 4, _MOST_EFFORT)
 
-    most = effort_in(most_seconds)
+    most, patience = effort_in(most_seconds), None
+    if step.has_graphs:  # where anything is latent, a longer run may be all that is lacking
+        least = 4 if chains.likelihood.dim <= 20 else 2
+        patience = least, least * (4 if chains.problem.latent else 1)
     if step.has_modes_apart:
         cause = "The posterior has modes far apart, too many or too rough to weigh; fit a prior for each"
         return until_mixed(run, min(most, _MOST_EFFORT_BETWEEN_MODES), cause)
@@ -71,5 +89,5 @@ def mixed(chains: ChainRun, most_seconds: float = math.inf) -> ChainSample:
             f"Too few rows have some columns together with the others, above all {rarest}. Drop those, or "
             "call gibbs with a large thin"
         )
-        return until_mixed(run, effort_in(_MOST_SECONDS_ON_RARE_PAIRS), cause)
-    return until_mixed(run, most)
+        return until_mixed(run, effort_in(_MOST_SECONDS_ON_RARE_PAIRS), cause, patience)
+    return until_mixed(run, most, patience=patience)

@@ -10,8 +10,10 @@ from .exact import ExactPosterior
 from .gibbs import GibbsPosterior
 from .importance import ImportancePosterior
 from .robust import RobustPosterior, TrendWarning
+from .singular import SingularPosterior
 from .student import StudentPosterior
 from .summary import Summary
+from .wide import WidePosterior
 
 __all__ = [
     "ChainPosterior",
@@ -23,9 +25,11 @@ __all__ = [
     "ImportancePosterior",
     "Posterior",
     "RobustPosterior",
+    "SingularPosterior",
     "StudentPosterior",
     "Summary",
     "TrendWarning",
     "UnreliableRunWarning",
+    "WidePosterior",
     "difference",
 ]

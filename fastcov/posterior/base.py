@@ -4,7 +4,7 @@ import abc
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -100,7 +100,7 @@ class Posterior(KeepsWorkers, abc.ABC):
         probabilities = tail_probabilities(level)
         if callable(of):
             return self._of_function(of, self._draws_for(probabilities)).interval(probabilities)
-        low, high = self._quantiles(quantity_named(of), probabilities)
+        low, high = self._quantiles(self._named(of), probabilities)
         return low, high
 
     def rvs(self, size: int | tuple[int, ...] | None = None, *, rng: Seed = None) -> np.ndarray:
@@ -212,14 +212,10 @@ class Posterior(KeepsWorkers, abc.ABC):
                     self._of_function(name, self._draws_for(probabilities)).section(probabilities)
                 )
                 continue
-            quantity = quantity_named(name)
-            columns = self._summary_columns(quantity, probabilities)
+            quantity = self._named(name)
+            sections.append(self._section(quantity, probabilities))
             if not self._has_moment(quantity, 2).all():
                 notes.append(f"With so few rows, some moments of the {name} do not exist and are left blank.")
-            entries = quantity.distinct(self.dim)
-            sections.append(
-                Section(name, entries, np.stack([column[..., *entries] for column in columns], -1))
-            )
         title = f"{self._method}; {self._size_text()}"
         return Summary(title, self.names, level, sections, self._diagnostics(), self.problems, notes)
 
@@ -268,13 +264,16 @@ class Posterior(KeepsWorkers, abc.ABC):
         """The variance of a correlation of the observed scatter, over that of Gaussian rows."""
         return 1.0
 
+    def _named(self, of: Any) -> Quantity:
+        return quantity_named(of)
+
     def _size_text(self) -> str:
         if self.batch_shape:
             return f"{math.prod(self.batch_shape)} data sets, d = {self.dim}"
         missing = f", {self.n_missing:,} of {self.n * self.dim:,} cells missing" if self.n_missing else ""
         return f"n = {self.n:.12g}, d = {self.dim}{missing}"
 
-    def _summary_columns(self, quantity: Quantity, probabilities: np.ndarray) -> list[np.ndarray]:
+    def _section(self, quantity: Quantity, probabilities: np.ndarray) -> Section:
         low, high = self._quantiles(quantity, probabilities)
         moments = []
         for order, moment in (1, self._mean), (2, self._std):
@@ -283,7 +282,10 @@ class Posterior(KeepsWorkers, abc.ABC):
             )
             with np.errstate(all="ignore"):  # in a batch, the items that lack the moment
                 moments.append(np.where(exists, moment(quantity) if exists.any() else low, np.nan))
-        return [*moments, low, high]
+        entries = quantity.distinct(self.dim)
+        return Section(
+            quantity.name, entries, np.stack([each[..., *entries] for each in (*moments, low, high)], -1)
+        )
 
     def _has_moment(self, quantity: Quantity, order: int) -> np.ndarray:
         if quantity.power < 0:
@@ -291,7 +293,7 @@ class Posterior(KeepsWorkers, abc.ABC):
         return np.asarray(self._tails.df > self.dim - 1 + 2 * order * quantity.power) | (quantity.power == 0)
 
     def _with_moment(self, of: AnyOf, order: int) -> Quantity:
-        quantity = quantity_named(of)
+        quantity = self._named(of)
         if not (exists := self._has_moment(quantity, order)).all():
             item = checks.first_index(~exists)
             condition = self._moment_condition(quantity, order, item)
@@ -337,10 +339,24 @@ class Posterior(KeepsWorkers, abc.ABC):
         """Draws of N(0, spread^2 Sigma), each with its own Sigma from the posterior."""
 
 
+class Innards(NamedTuple):
+    """Of a posterior, for one that is made from it."""
+
+    method: str
+    tails: Tails
+    draws: Draws
+    notes: Callable[[], list[str]]
+    diagnostics: Callable[[], dict[str, float]]
+
+
+def innards_of(post: Posterior) -> Innards:
+    return Innards(post._method, post._tails, post._draws(), post._notes, post._diagnostics)
+
+
 def quantity_and_draws(post: Posterior, of: AnyOf, probabilities: np.ndarray) -> tuple[Quantity, Draws]:
     """All that it takes to find these quantiles of a quantity, or of its difference from another's."""
     draws = post._draws_for(probabilities)
-    return post._of_function(of, draws).quantity if callable(of) else quantity_named(of), draws
+    return post._of_function(of, draws).quantity if callable(of) else post._named(of), draws
 
 
 def tail_probabilities(level: float) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from .. import _checks as checks
 from .._likelihoods.gaussian import Observed
 from .._linalg import outer
-from .._samplers.chain_sample import ChainSample
+from .._samplers.chain_sample import ChainDraws
 from .predictive import RowMixture
 from .quantities import QUANTITIES
 from .sampled import SampledPosterior
@@ -16,18 +16,19 @@ from .sampled import SampledPosterior
 class ChainPosterior(SampledPosterior):
     """Markov chains of covariance matrices."""
 
-    def __init__(self, observed: Observed, prior_name: str, sample: ChainSample) -> None:
+    def __init__(self, observed: Observed, prior_name: str, sample: ChainDraws) -> None:
         self._shifts = None
         if sample.means is not None and observed.terms == 1:  # else a group may leave them unfixed
             centres, means = np.moveaxis(sample.means, (-2, -4, -3), (0, 1, 2))
             # The shifts carry the mean's spread.
             observed = observed._replace(location=centres.mean((0, 1)), mean_precision=np.array(np.inf))
             self._shifts = means.reshape(sample.count, *means.shape[2:]) - observed.location
+        observed = observed._replace(notes=(*observed.notes, *sample.notes))
         super().__init__(observed, f"{sample.sampler}, {prior_name} prior", sample.tails, sample.units)
         self._run, self.problems = sample, sample.problems
 
     @property
-    def _sample(self) -> ChainSample:
+    def _sample(self) -> ChainDraws:
         return self._run
 
     @property

@@ -12,6 +12,7 @@ from .._samplers.draws import Draws
 from . import estimates
 from .base import Posterior, quantity_and_draws, tail_probabilities
 from .quantities import AnyOf
+from .streamed import StreamedPosterior
 from .summary import Summary
 
 _PAIRING_SEED = 0x5EED  # so that a difference gives the same answers every time
@@ -45,6 +46,10 @@ class Difference:
         of : str, function, or a sequence of them
             The quantities to show.
         """
+        if isinstance(self._a, StreamedPosterior) or isinstance(self._b, StreamedPosterior):
+            raise ValueError(
+                "a difference of wide tables has too many entries to list; use mean and interval"
+            )
         first, second = self._a.summary(level, of), self._b.summary(level, of)
         quantities: Any = of if isinstance(of, list | tuple) else [of]
         sections = []

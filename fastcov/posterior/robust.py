@@ -6,7 +6,7 @@ from .._likelihoods.gaussian import Observed
 from .._likelihoods.order import Order
 from .._linalg import standardise
 from .._samplers.bagging import Bagged
-from .._samplers.chain_sample import ChainSample
+from .._samplers.chain_sample import ChainDraws
 from .base import matrix_root
 from .chain import ChainPosterior
 from .predictive import RowMixture, fitted_df
@@ -29,7 +29,7 @@ class RobustPosterior(ChainPosterior):
         self,
         observed: Observed,
         prior_name: str,
-        sample: ChainSample,
+        sample: ChainDraws,
         bagged: list[Bagged],
         orders: list[Order],
     ) -> None:

@@ -29,8 +29,6 @@ def gradients(prior, d, levels):
     start = chains.states.positions[0]
     size, rng = len(start), np.random.default_rng(0)
     position = start + 0.1 * rng.normal(size=start.shape)
-    if isinstance(prior, fc.FactorShrinkage):
-        position[0] = np.linspace(-8, 4, 8)  # the df, over its whole range
     steps = STEP * np.multiply.outer([-2, -1, 1, 2], np.eye(size)).reshape(-1, size, 1)
     values, by_hand = log_densities(chains, np.concatenate([[position], position + steps]), True)
     # Within a trajectory the value is not asked for.
@@ -50,13 +48,3 @@ def assert_equal_slopes(by_hand, by_differences):
 )
 def test_lkj(sd, d, levels):
     assert_equal_slopes(*gradients(fc.LKJ(1.7, sd), d, levels))
-
-
-@every_shape
-@pytest.mark.parametrize("factors", [0, 3, 8])
-def test_factor_shrinkage(factors, d, levels):
-    by_hand, by_differences = gradients(fc.FactorShrinkage(factors), d, levels)
-    assert_equal_slopes(by_hand[1:], by_differences[1:])
-    # The force on the df has an integral of log v for a sum of digammas. Each term is off by about
-    # 5 / (24 v^2), for v from k + 1 up; their sum is multiplied by at most k / 2.
-    assert_allclose(by_hand[0], by_differences[0], rtol=0, atol=5 / 48, equal_nan=False)

@@ -79,11 +79,11 @@ def test_em_converges_on_nearly_collinear_columns(seed):
 def test_copies_are_found_without_complete_rows():
     X = random_rows(60, 11)[:, [*range(11), 0]]
     X[np.random.default_rng(1).random(X.shape) < 0.2] = np.nan
-    for method in fc.fit, fc.gibbs:
-        with pytest.raises(
-            ValueError, match=r"columns 0, 11 of the data are collinear.*fit\(data, InverseWishart"
-        ):
-            method(X)
+    with pytest.raises(
+        ValueError, match=r"columns 0, 11 of the data are collinear.*fit\(data, InverseWishart"
+    ):
+        fc.gibbs(X)
+    assert fc.fit(X, rng=0).mean("correlation")[0, 11] == pytest.approx(1)
 
 
 def monotone_draws(X, size, rng):
@@ -281,8 +281,8 @@ def test_hopeless_gaps_are_named():
     apart[:20, 0] = apart[20:, 2] = np.nan
     for method, data, message in [
         (fc.fit, np.column_stack([X, X[:, 0] * np.nan]), "column 3 of the data has no values"),
-        (fc.fit, np.column_stack([X, X[:, 0] * 0 + 0.1]), "column 3 of the data is constant"),
-        (fc.fit, np.column_stack([X, 2 * X[:, 1]]), "columns 1, 3 of the data are collinear"),
+        (fc.gibbs, np.column_stack([X, X[:, 0] * 0 + 0.1]), "column 3 of the data is constant"),
+        (fc.gibbs, np.column_stack([X, 2 * X[:, 1]]), "columns 1, 3 of the data are collinear"),
         (fc.fit, np.vstack([X, [1, np.inf, 1]]), "inf at row 40, column 1"),
         (fc.fit, [[1, 2], [np.nan] * 2, [np.nan] * 2], r"n = 1 with a value; use fit\(data, Inverse"),
         (fc.fit, [X, X], "on that item alone"),

@@ -2,28 +2,24 @@
 
 import numpy as np
 import pytest
-from helpers import assert_within_error, random_rows
+from helpers import DefaultPrior, assert_within_error, derived, new_chains, random_rows
 from scipy import special, stats
 
 import fastcov as fc
 
 
 def weighted_inverse_wisharts(rows, factors, size, rng):
-    """The posterior as a mixture: its weights, dfs and scales. All but s is proposed from the prior."""
+    """The posterior as a mixture: its weights, dfs and scales. All but the variances come from the prior."""
     n, d = len(rows) - 1, rows.shape[1]
-    scatter, sds, columns = n * np.cov(rows.T), rows.std(0, ddof=1), np.arange(min(factors, d - 1))
-    share = rng.uniform(0, 0.9, size)
-    df = d + 1 + 0.6 * d * d * share / (1 - share)
-    centres = -0.5 - np.log(d) / 2 - columns / 4 + 2.2 / n * (columns == 0)
-    loadings = rng.lognormal(centres, 1, (size, 1, len(columns))) * rng.normal(size=(size, d, len(columns)))
-    target = np.eye(d) + loadings @ loadings.mT
+    scatter, sds, prior = n * np.cov(rows.T), rows.std(0, ddof=1), DefaultPrior(d, n, size, rng, factors)
+    df, links = prior.df, np.eye(d) - prior.weights
 
-    # The target's diagonal is near the sample variances, so s is proposed around that.
-    offsets = stats.t(5, -0.1, 1.2 * (1 / (2 * n) + 1 / (2 * df[:, None])) ** 0.5)
+    # The target leaves about as much of each column unexplained as the sample does.
+    left = (links @ np.corrcoef(rows.T) * links).sum(-1) / prior.factor_part.diagonal(0, 1, 2)
+    offsets = stats.t(5, -0.1, 1.2 * (2 / n + 2 / df[:, None]) ** 0.5)
     offset = offsets.rvs((size, d), rng)
-    s = sds * np.exp(offset) / np.sqrt(target.diagonal(0, 1, 2))
-    log_prior = -5 * np.log1p((s / ((1 + 14 / n**1.5) * sds)) ** 2)
-    scale = df[:, None, None] * s[:, :, None] * target * s[:, None]
+    log_prior = prior.log_density(np.log(left) + offset)
+    scale = prior.scales(np.log(left) + offset.clip(-12, 12)) * np.outer(sds, sds)
 
     def log_normaliser(df, scale):
         return special.multigammaln(df / 2, d) - df / 2 * np.linalg.slogdet(scale)[1]
@@ -33,9 +29,8 @@ def weighted_inverse_wisharts(rows, factors, size, rng):
     return special.softmax(log_weights), (df + n)[:, None, None], scale + scatter
 
 
-@pytest.mark.parametrize(("rows", "d", "factors"), [(5, 2, 8), (25, 2, 8), (10, 5, 2)])
+@pytest.mark.parametrize(("rows", "d", "factors"), [(5, 2, 8), (25, 2, 8), (10, 4, 2), (5, 3, 0), (4, 4, 1)])
 def test_the_posterior_is_that_of_the_formula(rows, d, factors):
-    """The cut-off included, which the calibration test leaves out."""
     X = random_rows(rows, d) * 3.0 ** np.arange(d)
     weights, dfs, scales = weighted_inverse_wisharts(X, factors, 150_000, np.random.default_rng(0))
     assert 1 / (weights @ weights) > 1000
@@ -54,3 +49,21 @@ def test_the_posterior_is_that_of_the_formula(rows, d, factors):
         variance = np.tensordot(weights**2, (conditional_mean - truth) ** 2, 1)
         means = statistic(chains).mean(1)
         assert_within_error(means.mean(0), truth, np.sqrt(variance + means.var(0) / len(means)))
+
+
+def test_one_link_among_many_columns_is_kept():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 30))
+    X[:, 1] = 0.6 * X[:, 0] + 0.8 * X[:, 1]
+    low, high = fc.fit(X, rng=0).interval(of="correlation")
+    assert low[0, 1] < np.corrcoef(X.T)[0, 1] < high[0, 1] < low[0, 1] + 0.35
+
+
+@pytest.mark.parametrize(("n", "d"), [(100, 12), (20, 20)])
+def test_a_near_duplicate_is_seen_and_needs_no_longer_run(n, d):
+    X = np.random.default_rng(0).normal(size=(n, d))
+    X[:, 1] = (X[:, 0] * 1.8 + 32).round(2)
+    chains = new_chains(X, fc.FactorShrinkage(), 0, 16)
+    sample = chains.restart(*chains.first_run)
+    assert sample.worst.bulk_ess > 400
+    assert derived(sample.matrices, "correlation")[:, 0, 1].min() > 0.999

@@ -3,18 +3,18 @@
 import numpy as np
 import pytest
 from helpers import (
+    DefaultPrior,
     assert_distributed,
-    assert_mean,
     assert_within_error,
     compiled_lkj,
     derived,
-    new_chains,
     random_scale,
     run_chains,
 )
 from scipy import stats
 
 import fastcov as fc
+from fastcov._likelihoods.gaussian import Likelihood
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastcov.UnreliableRunWarning")
 both_sizes = pytest.mark.parametrize("d", [2, 6])
@@ -86,27 +86,13 @@ def test_gibbs(d):
     assert_calibrated(truths, data, map(pooled, fc.gibbs(data, prior, draws=100, thin=5, rng=rng).draws))
 
 
-def log_tau_centres(d, n):
-    columns = np.arange(min(8, d - 1))
-    return -0.5 - np.log(d) / 2 - columns / 4 + 2.2 / (n - 1) * (columns == 0)
-
-
-def factor_shrinkage_draws(d, n, size, rng):
-    """From the prior as docs/default-prior.md states it, at s = 1."""
-    share, rank = rng.uniform(0, 0.9, size), min(8, d - 1)
-    df = d + 1 + 0.6 * d * d * share / (1 - share)
-    taus = rng.lognormal(log_tau_centres(d, n), 1, (size, 1, rank))
-    loadings = taus * rng.normal(size=(size, d, rank))
-    return fc.InverseWishart(df, df[:, None, None] * (np.eye(d) + loadings @ loadings.mT)).rvs(rng=rng)
-
-
 @both_sizes
 @pytest.mark.parametrize("n", [4, 30])
 def test_the_default_prior(d, n, monkeypatch):
-    """Without its cut-off the prior is flat in log s, and ranks are then uniform at any fixed s."""
-    monkeypatch.setattr("fastcov._models.factor_shrinkage._CUT_POWER", 0.0)
+    """In fixed units, and not in the sample's, it takes nothing from the data."""
+    monkeypatch.setattr(Likelihood, "sample_sds", lambda self: np.ones(self.scatter.shape[:-1]))
     rng = np.random.default_rng(d)
-    truths = factor_shrinkage_draws(d, n, 600, rng)
+    truths = DefaultPrior(d, n - 1, 400, rng).covariances(rng)
     data = simulate(truths, n, rng)
     assert_calibrated(truths, data, map(pooled, run_chains(data, fc.FactorShrinkage(), rng, draws=40).draws))
 
@@ -117,34 +103,6 @@ def test_a_few_rows_leave_room_for_a_strong_correlation(n, rho):
     data = simulate(np.tile([[1, rho], [rho, 1]], (400, 1, 1)), n, rng)
     low, high = run_chains(data, fc.FactorShrinkage(), rng, draws=100).interval(0.95, "correlation")
     assert ((low < rho) & (rho < high))[:, 0, 1].mean() > 0.85
-
-
-def test_rotations_of_the_loadings_keep_their_prior_and_their_product(monkeypatch):
-    """With trajectories that go nowhere, only the rotations act."""
-    monkeypatch.setattr("fastcov._samplers.chains._FIRST_STEP_SIZE", 1e-100)
-    d, rank, rng, prior = 4, 3, np.random.default_rng(0), fc.FactorShrinkage()
-    chains = new_chains(rng.normal(size=(9, d)), prior, rng, 8000)
-    positions = chains.states.positions.mT.reshape(8000, -1)
-    log_s, log_taus, y = np.split(positions[:, 1:], [d, d + rank], axis=1)
-    centres, stretches = log_tau_centres(d, 9), np.exp(log_s * 8 / 18)[:, None]
-    log_taus[...] = rng.normal(centres, size=log_taus.shape)
-    y[...] = (rng.normal(size=(len(y), rank, d)) * stretches).reshape(y.shape)
-
-    def z():
-        return y.reshape(-1, rank, d) / stretches
-
-    def product():
-        return (z() * np.exp(2 * log_taus)[..., None]).mT @ z()
-
-    z_before, product_before = z(), product()
-    chains.states.positions[...] = positions.reshape(1000, 8, -1).mT
-    chains.restart(40, 0, 1)
-    positions[...] = chains.states.positions.mT.reshape(8000, -1)
-    assert np.abs(z() - z_before).mean() > 0.3
-    np.testing.assert_allclose(product(), product_before, atol=1e-9)
-    assert_distributed(log_taus - centres, stats.norm())
-    assert_mean(z() @ z().mT, d * np.eye(rank))
-    assert_mean((z() @ z().mT)[:, 0, 1] ** 2, d)
 
 
 @both_sizes

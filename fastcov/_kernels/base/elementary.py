@@ -1,13 +1,13 @@
-"""log and exp for vectors, where the C library would be called lane by lane.
+"""log, exp and log gamma for vectors, where the C library would be called lane by lane.
 
-Each is within two ulp. The coefficients come from scripts/fit_polynomials.py.
+The first two are within two ulp. Their coefficients come from scripts/fit_polynomials.py.
 """
 
 import math
 
 import numpy as np
 
-from .compilation import inline
+from .compilation import as_written, inline, subroutine
 from .simd import Real, at_least, at_most, fma, from_bits, polynomial, to_bits
 
 # fmt: off
@@ -28,6 +28,8 @@ _ROOT_HALF_TO_ONE = np.float64(1).view(np.uint64) - _ROOT_HALF
 _TWO_TO_52 = np.float64(2.0**52).view(np.uint64)
 _EXPONENT_BIAS = 1023.0
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
+_STIRLING = (1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
+_LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
 @inline
@@ -67,3 +69,15 @@ def exp(x: Real) -> Real:
     mantissa, k = _exp_in_parts(at_most(at_least(x, -746.0), 710.0))
     half = fma(k, 0.5, _ROUNDER) - _ROUNDER
     return mantissa * _power_of_two(half) * _power_of_two(k - half)
+
+
+@subroutine
+def log_gamma(x: Real) -> Real:
+    """From Stirling's series at x + 8."""
+    as_written()
+    rising = x
+    for k in range(1, 8):
+        rising *= x + float(k)
+    y = x + 8.0
+    series = polynomial(1.0 / (y * y), _STIRLING) / y
+    return (y - 0.5) * log(y) - y + _LOG_ROOT_TWO_PI + series - log(rising)

@@ -5,7 +5,6 @@ crawl together. But the rows' distances give the marginal likelihood of both at 
 in x = log(df - least df) and in the log of the size.
 """
 
-import math
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -13,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...base.compilation import as_written, bind, glue, inline, subroutine
-from ...base.elementary import exp, log
+from ...base.elementary import exp, log, log_gamma
 from ...base.memory import Grid
-from ...base.simd import LANES, Real, at_least, at_most, fma, polynomial, where, zero_lanes
+from ...base.simd import LANES, Real, at_least, at_most, fma, where, zero_lanes
 from ...random.bits import State, next_uniform
 from ..workspace import Chains
 from .rows import SEEN, START, STOP, Weigher
@@ -28,8 +27,6 @@ ALONG_RIDGE, OF_SIZE, OF_DF = range(3)
 _MOVES = 4
 _ACCEPTANCE = 0.35
 _LONGEST_LOG_STEP = 1.0
-_STIRLING = (1 / 156, -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
-_LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 _step: Any = None
 
@@ -48,18 +45,6 @@ def rate(df: Real) -> Real:
 
 
 @subroutine
-def _log_gamma(x: Real) -> Real:
-    """From Stirling's series at x + 8."""
-    as_written()
-    rising = x
-    for k in range(1, 8):
-        rising *= x + float(k)
-    y = x + 8.0
-    series = polynomial(1.0 / (y * y), _STIRLING) / y
-    return (y - 0.5) * log(y) - y + _LOG_ROOT_TWO_PI + series - log(rising)
-
-
-@subroutine
 def _log_posterior(weigher: Weigher, prior: DfPrior, x: Real, log_size: Real, of_prior_row: Real) -> Real:
     """All of it but the prior of Sigma. Four rows share a logarithm, which limits how far out they may be."""
     as_written()
@@ -68,7 +53,7 @@ def _log_posterior(weigher: Weigher, prior: DfPrior, x: Real, log_size: Real, of
     slope, value = shrink / rate(df), prior.shape * x - prior.rate * excess
     if weigher.prior_row[d]:
         value -= 0.5 * fma(shrink, of_prior_row, d * log_size)
-    of_row, of_cell = -_log_gamma(0.5 * df), 0.5 * log(slope)
+    of_row, of_cell = -log_gamma(0.5 * df), 0.5 * log(slope)
     for run in range(runs.rows):
         start, stop, seen, total = (
             runs[run, START],
@@ -83,7 +68,7 @@ def _log_posterior(weigher: Weigher, prior: DfPrior, x: Real, log_size: Real, of
         for i in range(rest, stop):
             product *= fma(distances[i], slope, 1.0)
         half = 0.5 * (df + seen)
-        value += float(stop - start) * (_log_gamma(half) + of_row + seen * of_cell)
+        value += float(stop - start) * (log_gamma(half) + of_row + seen * of_cell)
         value -= half * (total + log(product))
     return value
 

@@ -1,0 +1,70 @@
+"""Constant, duplicated and collinear columns, and repeated rows, under the default prior."""
+
+import numpy as np
+import pytest
+from helpers import random_rows
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+import fastcov as fc
+from fastcov.sklearn import BayesianCovariance
+
+X = random_rows(40, 3)
+LIFT = np.array([[1, 0, 0], [0, 0, 0], [0, 1, 0], [0, 0, 1], [-1.8, 0, 0], [0, 1, 1]])
+OFFSETS = np.array([0, 0.1, 0, 0, 32, -5])
+
+
+@pytest.mark.parametrize("has_gaps", [False, True])
+def test_redundant_columns_follow_from_the_others(has_gaps):
+    rows = X @ LIFT.T + OFFSETS
+    if has_gaps:
+        rows[::7, [0, 4]] = rows[3, 1] = np.nan
+    post = fc.fit(rows, rng=0)
+    assert isinstance(post, fc.SingularPosterior)
+    lift = LIFT @ np.linalg.inv(LIFT[post.kept])
+    alone = fc.fit(rows[:, post.kept], rng=1)
+    assert (abs(post.reduced.mean() - alone.mean()) < 5 * np.hypot(post.reduced.mcse, alone.mcse)).all()
+    assert_allclose(post.mean(), lift @ post.reduced.mean() @ lift.T, atol=1e-9)
+    for points in post.location[None], post.predict(5, rng=0):
+        assert_allclose(points - OFFSETS, (points - OFFSETS)[:, [0, 2, 3]] @ LIFT.T, atol=1e-9)
+    low, high = post.interval(of="correlation")
+    assert_allclose([low[0, 4], high[0, 4]], -1)
+    assert_array_equal([low[1], high[1]], np.eye(6)[[1, 1]])
+    assert post.mean("sd")[1] == post.std()[1].max() == 0
+    text = str(post.summary())
+    assert "Constant columns, with a variance of 0 and no correlations: 1." in text
+    assert "Collinear columns" in text
+    for refused in post.edges, lambda: post.mean("precision"), lambda: post.log_predictive(rows):
+        with pytest.raises(ValueError, match=r"singular covariance has no .*post\.reduced"):
+            refused()
+
+
+def test_copies_are_found_among_more_columns_than_rows():
+    wide = random_rows(8, 10)
+    post = fc.fit(np.column_stack([wide, -2 * wide[:, 3]]), rng=0)
+    assert_array_equal(post.kept, range(10))
+    assert post.mean("correlation")[3, 10] == pytest.approx(-1)
+
+
+def test_repeated_rows_are_not_taken_for_collinear_columns():
+    rows = random_rows(13, 12)
+    rows[-1] = rows[0]
+    post = fc.fit(rows, rng=0)
+    assert np.linalg.eigvalsh(post.mean("correlation"))[0] > 0.01
+    assert "only 12 count" in str(post.summary())
+    with pytest.raises(ValueError, match="some rows of the data are repeats"):
+        fc.conjugate(rows, fc.Jeffreys())
+
+
+def test_discriminant_analysis_with_a_column_that_one_class_never_varies():
+    rows, classes = np.column_stack([X, np.maximum(np.arange(40) - 20, 0)]), np.arange(40) >= 20
+    estimator = BayesianCovariance(random_state=0)
+    assert (
+        LinearDiscriminantAnalysis("lsqr", covariance_estimator=estimator)
+        .fit(rows, classes)
+        .score(rows, classes)
+        > 0.8
+    )
+    assert_allclose(
+        (estimator.fit(rows[:20]).precision_ @ estimator.covariance_), np.diag([1, 1, 1, 0]), atol=1e-9
+    )
