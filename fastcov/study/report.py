@@ -67,7 +67,7 @@ def sections(results: Results, seed: int, replicates: int) -> list[Section]:
             "Huang and Wand's prior, with half-t(nu, A) standard deviations; HuangWand(), the default of "
             "`gibbs`, has nu = 2 and the sample standard deviation as A. EB is empirical Bayes with the "
             "named target. Ledoit-Wolf (LW) is scikit-learn's.",
-            "FactorShrinkage, the default prior of `fit`, shrinks toward a learned factor model. Its Stein "
+            "FactorShrinkage, the default prior of `fit`, learns factors and links to shrink to. Its Stein "
             "estimate is the inverse of the posterior mean of the precision, which minimises the posterior "
             "Stein loss. It comes from the same posterior, so its intervals are not repeated.",
             "Other Bayesian estimates are posterior means, except the MAP. A matrix is listed as Sigma11, "
