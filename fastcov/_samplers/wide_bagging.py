@@ -25,7 +25,7 @@ def bag(
     (units, correlation), counts = standardise(sample.mean), sketch.counts
     rows = Standardised.of(sketch.rows, counts, location, units)
     excess, widening = excess_of(rows, rows.values, correlation), np.ones(d)
-    variances = ((1 + excess.variances) * _memory(order) - 1) / counts.clip(1)
+    variances = ((1 + excess.variances) * _memory(order) - 1) / counts.clip(0.4)
     if variances.max() * counts.max() > LEAST_GAIN:
         shapes = 1 / variances.clip(1e-12)
         weights = rng.gamma(shapes, 1 / shapes, (count, len(counts))) + 1e-300

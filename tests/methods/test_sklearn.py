@@ -18,8 +18,7 @@ from fastcov.sklearn import BayesianCovariance
 
 
 def test_it_passes_check_estimator():
-    refused = {"check_sample_weight_equivalence_on_dense_data": "its repeated rows have rank below n and d"}
-    results = check_estimator(BayesianCovariance(), on_skip=None, expected_failed_checks=refused)
+    results = check_estimator(BayesianCovariance(), on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 30
 
 
