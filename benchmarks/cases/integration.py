@@ -50,7 +50,7 @@ under_compiled_prior = functools.partial(_weighted, fc.CustomPrior(_exponential_
 
 def _relative_error(post):
     sds = np.sqrt(post.mean().diagonal())
-    return (post.mcse / np.outer(sds, sds)).max()
+    return float((post.mcse / np.outer(sds, sds)).max())
 
 
 def to_an_error(d, size):
