@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
+from numpy.lib.stride_tricks import sliding_window_view
 
-from .._kernels.chains.autocovariance import add_lagged_products
+from .._kernels.chains.autocovariance import products_kernel
 from .._kernels.chains.ranks import BULK, FOLDED, rank_kernel
+from .._runtime.memory import kernel_input
 from .._runtime.threads import run_blocks, thread_count
 
 _FIRST_LAGS = 12
@@ -30,34 +32,71 @@ def split(chains: np.ndarray) -> np.ndarray:
     return np.concatenate([chains[..., :half], chains[..., chains.shape[-1] - half :]], -2, out=out)
 
 
+class _Halves(NamedTuple):
+    """Half chains, where they lie among the `draws`. The other arrays are (series, half chain)."""
+
+    draws: np.ndarray
+    length: int
+    starts: np.ndarray
+    centres: np.ndarray
+    scales: np.ndarray
+
+    def lagged_products(self, series: Any, lags: int) -> np.ndarray:
+        """Of at least so many lags, if the halves are that long, with one row for each of those series."""
+        draws, n, lags = self.draws, self.length, min(lags, self.length)
+        starts, centres, scales = self.starts[series], self.centres[series], self.scales[series]
+        if lags > _MOST_DIRECT_LAGS:
+            centred = (sliding_window_view(draws, n)[starts] - centres[..., None]) / scales[..., None]
+            size = scipy.fft.next_fast_len(2 * n, real=True)
+            return np.fft.irfft((np.abs(np.fft.rfft(centred, size)) ** 2).sum(1), size)[:, :n]
+        sums = np.zeros((starts.size, lags))
+        arguments = draws, starts.ravel(), n, centres.ravel(), scales.ravel(), sums
+        run_blocks(products_kernel, range(starts.size), arguments, thread_count(None), n * (1 + lags / 10))
+        return sums.reshape(*starts.shape, lags).sum(1)
+
+
 class SplitChains:
     """The variances within and between half chains."""
 
-    def __init__(
-        self, centred: np.ndarray, means: np.ndarray, products: np.ndarray, scales: Any = 1.0
-    ) -> None:
-        """From halves less their `means`, and their first lagged `products`, all divided by `scales`."""
-        *self._shape, self._chains, self._length = centred.shape
-        self._centred, self._scales = centred.reshape(-1, self._chains, self._length), scales
-        self._autocovariances = products.reshape(len(self._centred), -1) / (self._chains * self._length)
+    def __init__(self, halves: _Halves, means: np.ndarray, products: np.ndarray) -> None:
+        """The `means` are (..., half chain), and the first lagged `products` are of the scaled halves."""
+        *self._shape, self._chains = means.shape
+        self._halves, self._length, self._scales = halves, halves.length, halves.scales[:, 0]
+        self._autocovariances = products.reshape(len(self._scales), -1) / (self._chains * self._length)
         self._within = self._autocovariances[:, 0] * self._length / (self._length - 1)
-        self._pooled = self._autocovariances[:, 0] + means.var(-1, ddof=1).ravel()
+        between = (means.reshape(halves.scales.shape) / halves.scales).var(-1, ddof=1)
+        self._pooled = self._autocovariances[:, 0] + between
 
     @classmethod
     def of(cls, chains: np.ndarray) -> "SplitChains":
-        halves = split(chains)
-        halves -= (means := halves.mean(-1))[..., None]
-        # Extreme values are scaled, so that their squares stay in range.
-        scales = np.abs(halves[..., :2]).max((-2, -1)).clip(1e-300)
-        if not (np.abs(np.log10(scales)) > 100).any():
-            return cls(halves, means, _lagged_products(halves, _FIRST_LAGS))
-        halves /= scales[..., None, None]
-        return cls(halves, means / scales[..., None], _lagged_products(halves, _FIRST_LAGS), scales)
+        """Chains in C order are not copied, nor if the two axes before the draws are swapped."""
+        is_swapped = (
+            chains.ndim > 2 and not chains.flags.c_contiguous and chains.swapaxes(-3, -2).flags.c_contiguous
+        )
+        draws = kernel_input(chains.swapaxes(-3, -2) if is_swapped else chains)
+        n, rows = chains.shape[-1], np.arange(draws.size // chains.shape[-1]).reshape(draws.shape[:-1])
+        rows, half = rows.swapaxes(-2, -1) if is_swapped else rows, n // 2
+        starts = np.concatenate([n * rows, n * rows + n - half], -1).reshape(-1, 2 * chains.shape[-2])
+        means = np.concatenate([chains[..., :half].mean(-1), chains[..., n - half :].mean(-1)], -1)
+        draws, centres = draws.ravel(), np.ascontiguousarray(means, float).reshape(starts.shape)
+        # Scaled by their first deviations, extreme values have squares that stay in range.
+        scales = np.abs([draws[starts] - centres, draws[starts + 1] - centres]).max((0, 2)).clip(1e-300)
+        scales[np.abs(np.log10(scales)) <= 100] = 1
+        halves = _Halves(draws, half, starts, centres, scales[:, None].repeat(starts.shape[1], 1))
+        return cls(halves, means, halves.lagged_products(slice(None), _FIRST_LAGS))
+
+    @classmethod
+    def of_centred(cls, centred: np.ndarray, means: np.ndarray, products: np.ndarray) -> "SplitChains":
+        """From halves (..., half chain, draw) less their `means`."""
+        *_, count, length = centred.shape
+        starts = np.arange(0, centred.size, length).reshape(-1, count)
+        halves = _Halves(centred.ravel(), length, starts, np.zeros(starts.shape), np.ones(starts.shape))
+        return cls(halves, means, products)
 
     @property
     def mcse(self) -> np.ndarray:
         """Of the mean."""
-        return np.sqrt(self._pooled.reshape(self._shape) / self.ess) * self._scales
+        return (np.sqrt(self._pooled) * self._scales).reshape(self._shape) / np.sqrt(self.ess)
 
     @property
     def rhat(self) -> np.ndarray:
@@ -67,7 +106,7 @@ class SplitChains:
     @functools.cached_property
     def ess(self) -> np.ndarray:
         """The effective sample size of the mean. Most series need few lags, so more are added as needed."""
-        times, pending = np.empty(len(self._centred)), np.arange(len(self._centred))
+        times, pending = np.empty(len(self._scales)), np.arange(len(self._scales))
         autocovariances = self._autocovariances
         while True:
             with np.errstate(all="ignore"):
@@ -77,20 +116,10 @@ class SplitChains:
             times[pending], is_settled = _autocorrelation_time(correlations, self._length)
             if not (pending := pending[~is_settled]).size:
                 break
-            products = _lagged_products(self._centred[pending], 3 * correlations.shape[1])
+            products = self._halves.lagged_products(pending, 3 * correlations.shape[1])
             autocovariances = products / (self._chains * self._length)
         total = self._chains * self._length
         return total / np.maximum(times, 1 / math.log10(total)).reshape(self._shape)
-
-
-def _lagged_products(centred: np.ndarray, lags: int) -> np.ndarray:
-    """Of at least so many lags, if the halves are that long, with one row for each series."""
-    centred, n = centred.reshape(-1, *centred.shape[-2:]), centred.shape[-1]
-    if min(lags, n) > _MOST_DIRECT_LAGS:
-        size = scipy.fft.next_fast_len(2 * n, real=True)
-        return np.fft.irfft((np.abs(np.fft.rfft(centred, size)) ** 2).sum(1), size)[:, :n]
-    add_lagged_products(centred, sums := np.zeros((len(centred), min(lags, n))))
-    return sums
 
 
 def _autocorrelation_time(correlations: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
@@ -141,7 +170,9 @@ def _convergence(halves: np.ndarray) -> Convergence:
     )
     arguments = draws, orders, _normal_scores(draws.shape[1]), centred, means, products
     run_blocks(rank_kernel, range(len(draws)), arguments, thread_count(None), 15 * draws.shape[1])
-    folded, others = (SplitChains(centred[k], means[k], products[k]) for k in (FOLDED, slice(FOLDED)))
+    folded, others = (
+        SplitChains.of_centred(centred[k], means[k], products[k]) for k in (FOLDED, slice(FOLDED))
+    )
     rhat, (bulk, *tails) = np.maximum(others.rhat[BULK], folded.rhat), others.ess
     is_sound = np.isfinite(rhat) & np.isfinite(np.take_along_axis(draws, orders[0][:, [0, -1]], 1)).all(1)
     return Convergence(np.where(is_sound, bulk, 1), np.minimum(*tails), np.where(is_sound, rhat, np.inf))

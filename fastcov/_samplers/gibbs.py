@@ -13,7 +13,6 @@ from .._runtime.seeds import new_key
 from .._runtime.threads import batches, run_blocks, thread_count
 from .chain_sample import LARGEST_RHAT, SMALLEST_CHAIN_ESS, ChainSample, refuse_breakdown
 from .diagnostics import Convergence, SplitChains, convergence
-from .draws import chunks
 
 
 class GibbsSample(ChainSample):
@@ -28,9 +27,9 @@ class GibbsSample(ChainSample):
         self, model: Hierarchy, chains: np.ndarray, states: np.ndarray, mean_states: np.ndarray
     ) -> None:
         self.scatter, self.states, self.mean_state = model.scatter, states, mean_states.mean((-3, -1))
-        ess, rhat, mcse = _plain_figures(states)
-        self._plain_convergence = ess, rhat
-        self.state_mcse = mcse if mean_states is states else _plain_figures(mean_states)[2]
+        kept = SplitChains.of(states.swapaxes(-3, -2))
+        means = kept if mean_states is states else SplitChains.of(mean_states.swapaxes(-3, -2))
+        self.state_mcse, self._plain_convergence = means.mcse, (kept.ess, kept.rhat)
         super().__init__("Gibbs sampler", chains, model.units, model.tails, None)
 
     def _monitored(self, pivots: np.ndarray | None) -> Convergence:
@@ -44,13 +43,6 @@ class GibbsSample(ChainSample):
         if (is_close := ~((ess > 3 * SMALLEST_CHAIN_ESS) & (rhat < (1 + LARGEST_RHAT) / 2))).any():
             figures[:, is_close] = convergence(self.states.swapaxes(-3, -2)[is_close])
         return Convergence(*figures)
-
-
-def _plain_figures(states: np.ndarray) -> np.ndarray:
-    """The ESS, R-hat and mcse, each (*batch, d). A few columns at a time reuse the same memory."""
-    series, d = states.swapaxes(-3, -2), states.shape[-2]
-    parts = (SplitChains.of(series[..., chunk, :, :]) for chunk in chunks(d, states.size // d))
-    return np.concatenate([[each.ess, each.rhat, each.mcse] for each in parts], -1)
 
 
 def run_gibbs(

@@ -170,8 +170,9 @@ def _draw(
     if overlaps_partly(out, scale) | overlaps(out, state):
         return BAD_OVERLAP
     if d == 2:
-        first, last = scalar.two_chis(source, diagonal_df(df, 2, 0, inverse), diagonal_df(df, 2, 1, inverse))
-        bartlett = first, scalar.normal(source), last
+        bartlett = scalar.bartlett_pair(
+            source, diagonal_df(df, 2, 0, inverse), diagonal_df(df, 2, 1, inverse)
+        )
         upper = np.float64(scale[0, 0]), np.float64(scale[1, 0]), np.float64(scale[1, 1])
         x = pair.solve(bartlett, upper) if inverse else pair.multiply(bartlett, upper)
         top, below, bottom = pair.gram(x) if symmetric else x

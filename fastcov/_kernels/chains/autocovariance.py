@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from ..base.compilation import as_written, inline, kernel, subroutine
-from ..base.memory import Grid, grid_of, part, seen_as
+from ..base.blocks import BlockKernel
+from ..base.compilation import as_written, inline, subroutine
+from ..base.memory import Grid, grid_of, new_arena, part, release, seen_as, zeros
 from ..base.simd import LANES, Real, fma, lane_sum, zero_lanes
 
 _STRETCH = 4096  # of a chain, which stays in the cache for all the lags
@@ -41,10 +42,25 @@ def add_products(chains: Grid, out: Grid) -> None:
                 out[k] += sums[k - lag]
 
 
-@kernel
-def add_lagged_products(centred: np.ndarray, out: np.ndarray) -> None:
-    """For each series of an array (series, chain, draw)."""
-    count, chains, length = centred.shape
-    for series in range(count):
-        own = part(grid_of(centred), series * chains * length, chains, length)
-        add_products(own, part(grid_of(out), series * out.shape[1], 1, out.shape[1]))
+def _add_centred_products(
+    first: int,
+    last: int,
+    draws: np.ndarray,
+    starts: np.ndarray,
+    length: int,
+    means: np.ndarray,
+    scales: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Block k is the half chain from draws[starts[k]], centred and scaled. It adds to out[k]."""
+    arena = new_arena()
+    half = zeros(arena, 1, length, 0.0)
+    for k in range(first, last):
+        own, mean, factor = part(grid_of(draws), starts[k], 1, length), means[k], 1 / scales[k]
+        for t in range(length):
+            half[t] = (own[t] - mean) * factor
+        add_products(half, part(grid_of(out), k * out.shape[1], 1, out.shape[1]))
+    release(arena)
+
+
+products_kernel = BlockKernel(_add_centred_products, grain=1)

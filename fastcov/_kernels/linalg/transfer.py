@@ -15,7 +15,7 @@ from ..base.memory import (
     store_across_rows,
     zeros,
 )
-from ..base.simd import LANES, Real, from_bits, to_bits, width_of, zero_lanes
+from ..base.simd import LANES, Real, from_bits, lane_of, to_bits, width_of, zero_lanes
 
 
 @subroutine
@@ -89,6 +89,18 @@ def _store_side_by_side(matrix: Grid, d: int, symmetric: bool, places: Grid, out
     return True
 
 
+def _store_two(matrix: Grid, d: int, symmetric: bool, places: Grid, out: Grid, first: int) -> bool:
+    """Each row is a chain, whose next matrix follows this one."""
+    if first + 2 > out.rows:
+        return False
+    for k in range(2 * places.size, 3 * places.size, LANES):
+        prefetch(out, first * out.columns + k), prefetch(out, (first + 1) * out.columns + k)
+    for k in range(places.size):
+        entries = matrix[to_bits(places[k])]
+        out[first, k], out[first + 1, k] = lane_of(entries, 0), lane_of(entries, 1)
+    return True
+
+
 def _store_large(matrix: Grid, d: int, symmetric: bool, places: Grid, out: Grid, first: int) -> bool:
     """Transpose in square blocks; then, if symmetric, copy the upper triangle as it stands."""
 
@@ -112,8 +124,7 @@ def _store_large(matrix: Grid, d: int, symmetric: bool, places: Grid, out: Grid,
 @by_type
 def _store_in_vectors(matrix: Any, d: Any, symmetric: Any, places: Any, out: Any, first: Any) -> Any:
     """Whether it could. Only the way that suits the lanes is compiled."""
-    ways = {1: _store_large, LANES: _store_side_by_side}
-    return ways.get(width_of(matrix.dtype), lambda matrix, d, symmetric, places, out, first: False)
+    return {1: _store_large, 2: _store_two, LANES: _store_side_by_side}[width_of(matrix.dtype)]
 
 
 @subroutine

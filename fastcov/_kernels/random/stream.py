@@ -168,17 +168,32 @@ def chi(source: Source, df: float) -> float:
     return _settle(source, df, x, u)
 
 
+@by_type
+def _two_of_each(source: Any) -> Any:
+    """Normals and uniforms, as vectors, and a third normal."""
+
+    def one_by_one(source: Source) -> tuple[Real, Real, float]:
+        x = pack_two(normal(source), normal(source))
+        return x, pack_two(uniform(source), uniform(source)), normal(source)
+
+    def at_once(source: Grid) -> tuple[Real, Real, float]:
+        x, u = _take(source, _NORMALS, _NORMALS_LEFT, 3), _take(source, _UNIFORMS, _UNIFORMS_LEFT, 2)
+        return pack_two(x[0], x[1]), pack_two(u[0], u[1]), x[2]
+
+    return one_by_one if _is_generator(source) else at_once
+
+
 @inline
-def two_chis(source: Source, first_df: float, second_df: float) -> tuple[float, float]:
-    """Side by side, since the square roots and divisions are most of the cost of a 2 x 2 draw."""
+def bartlett_pair(source: Source, first_df: float, second_df: float) -> tuple[float, float, float]:
+    """The chis are side by side, since their square roots and divisions are most of the cost."""
     dfs = pack_two(first_df, second_df)
     centre, spread, _ = chi_constants(dfs)
-    x, u = pack_two(normal(source), normal(source)), pack_two(uniform(source), uniform(source))
+    x, u, above = _two_of_each(source)
     values = chi_candidate(x, centre, spread)
     undecided = false_lanes(surely_accepts(x, u, spread) & (dfs >= 2.0))
     first = _settle(source, first_df, lane_of(x, 0), lane_of(u, 0)) if undecided & 1 else lane_of(values, 0)
     second = _settle(source, second_df, lane_of(x, 1), lane_of(u, 1)) if undecided & 2 else lane_of(values, 1)
-    return first, second
+    return first, above, second
 
 
 def _chis_side_by_side(source: Grid, dfs: Real, count: int, out: Grid) -> None:
