@@ -6,6 +6,7 @@ from .._kernels.base.simd import LANES
 from .._linalg import standardise
 
 _THINNEST = 1e-11  # of a variance; what is thinner is rounding
+_NEAR_COPY = 0.95  # a squared correlation
 
 
 def without_rounding_noise(correlation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -32,15 +33,24 @@ def first_positions(
     """(*batch, chain, position), as the kernel's `Position` lays them out."""
     (*batch, d, _), rank, n = correlation.shape, centres.shape[-1] - 1, n[..., None]
     order, parents, weights = _forest(correlation, n * (most_parents > 0))
-    links = np.eye(d) - weights[..., None] * (parents[..., None] == np.arange(d))
+    # A forest can hide factors, as factors can hide a chain. So the better of two starts is taken.
+    choices = np.array([weights, weights * (np.square(weights) > _NEAR_COPY)])
+    links = np.eye(d) - choices[..., None] * (parents[..., None] == np.arange(d))
     sds, residual = standardise(links @ correlation @ links.mT + _THINNEST * np.eye(d))
     loadings, unique = _clear_components(residual, n, rank)
+    costs = n[..., 0] * (2 * np.log(sds).sum(-1) + _misfit(residual, loadings, unique))
+    costs += (np.log(d * d * n) * (choices != 0)).sum(-1) + d * np.log1p(
+        n * np.square(loadings).mean(-1)
+    ).sum(-1)
+    is_first = (costs[0] < costs[1])[..., None]
+    weights, variances = np.where(is_first, *choices), np.where(is_first, *(unique * sds**2))
+    loadings = np.where(is_first[..., None], *loadings)
 
     first, floors = loadings[..., :1, :].sum(-2), np.exp(centres) / np.sqrt(n).clip(1, 5)
     sizes = np.concatenate([np.sqrt(np.square(loadings).mean(-1)), np.abs(first).mean(-1, keepdims=True)], -1)
     sizes[..., : min(1, rank)] = np.abs(first).std(-1, keepdims=True)
     scalars = np.multiply.outer(dfs, [0, 1, 0])
-    shared = scalars, unique * sds**2, np.where(first < 0, -1.0, 1.0), np.log(np.maximum(sizes, floors))
+    shared = scalars, variances, np.where(first < 0, -1.0, 1.0), np.log(np.maximum(sizes, floors))
     noise = floors[..., None, :rank, None] * rng.standard_normal((*batch, chains, rank, d))
 
     tables = (
@@ -84,3 +94,13 @@ def _clear_components(correlation: np.ndarray, n: np.ndarray, rank: int) -> tupl
     loadings = vectors[..., : -rank - 1 : -1].mT * np.sqrt(np.where(is_clear, leading - bulk, 0))[..., None]
     unique = (1 - np.square(loadings).sum(-2)).clip(0.01)
     return loadings / np.sqrt(unique)[..., None, :], unique
+
+
+def _misfit(correlation: np.ndarray, loadings: np.ndarray, unique: np.ndarray) -> np.ndarray:
+    """Minus twice the log likelihood of a row under that factor model, less a constant."""
+    precision, scaled = (
+        np.eye(loadings.shape[-2]) + loadings @ loadings.mT,
+        loadings / np.sqrt(unique)[..., None, :],
+    )
+    explained = np.linalg.solve(precision, scaled @ correlation @ scaled.mT).trace(0, -2, -1)
+    return (np.log(unique) + 1 / unique).sum(-1) + np.linalg.slogdet(precision)[1] - explained

@@ -155,7 +155,7 @@ def test_strong_factors_in_many_columns_mix_without_starting_again(strength):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(60, 60)) + strength * rng.normal(size=(60, 3)) @ rng.normal(size=(3, 60))
     chains = new_chains(X, fc.FactorShrinkage(), 0)
-    assert chains.restart(*chains.first_run).worst.rhat < 1.2
+    assert chains.restart(*chains.first_run).worst.rhat < 1.05
 
 
 def test_a_constraint_that_the_data_lean_against():
