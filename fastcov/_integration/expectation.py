@@ -12,13 +12,14 @@ from .._runtime.progress import Progress
 from .._runtime.seeds import Seed, generator, new_key
 from .._warnings import UnreliableRunWarning, warn_caller
 from .accumulation import WeightedSums, run
-from .functions import Function, check_function, evaluate
+from .functions import Function, check_function, evaluate, is_thread_safe
 from .fused import FusedSampler, Source
 from .sampler import Entries, Sampler
 from .sobol import Points, check_points, uses_sobol
 
 _NEGLIGIBLE_LOG_WEIGHT = -30.0  # beside the mean weight
 _TYPICAL_DRAWS = 5
+_DRAWS_WORTH_COMPILING = 10_000  # a loop around a compiled function, in one block
 _USUAL_DRAWS, _MOST_DRAWS_FOR_RTOL = 100_000, 10**7  # of `independent_mean`
 
 
@@ -126,7 +127,11 @@ def distribution_mean(request: Request, source: Source) -> Estimate:
 
 def stream_values(request: Request, matrices: np.ndarray) -> np.ndarray:
     """At draws (count, *batch, d, d)."""
-    values = evaluate(request.func, request.vectorized, matrices.reshape(-1, *matrices.shape[-2:]))
+    stack = matrices.reshape(-1, *matrices.shape[-2:])
+    if len(stack) >= _DRAWS_WORTH_COMPILING and is_thread_safe(request.func) and not request.vectorized:
+        function = Function(request.func, False, stack[:1], 0.0)
+        return function(stack).reshape(matrices.shape[:-2] + function.shape)
+    values = evaluate(request.func, request.vectorized, stack)
     return values.reshape(matrices.shape[:-2] + values.shape[1:])
 
 

@@ -54,6 +54,13 @@ def test_a_batch_of_wisharts(df, points):
     assert_within_error(batch.expect(lambda x: x, draws=500, rng=0), batch.mean(), np.sqrt(batch.var() / 500))
 
 
+def test_short_runs_of_a_batch_are_drawn_together():
+    batch = fc.InverseWishart([9, 12, 15], P)
+    draws = batch.rvs(4000, rng=0)
+    means = batch.expect(corners, draws=4000, rng=0)
+    assert_allclose(means[:, :2], np.stack([np.log(draws[..., 0, 0]), draws[..., 0, 1]], -1).mean(0))
+
+
 @either_points
 def test_the_result_depends_on_the_seed_alone(points):
     def run(func=corners, **options):
