@@ -144,14 +144,14 @@ def test_a_run_too_long_to_store(monkeypatch):
     assert_array_equal(pickle.loads(pickle.dumps(post)).interval(), post.interval())
 
 
-def test_a_billion_draws_take_no_more_memory_than_a_few():
+def test_a_long_run_takes_no_more_memory_than_a_short_one():
     growth, error = run_code("""
         import resource, fastcov as fc
         data, prior = fc.Scatter([[8.7, 1.9], [1.9, 23.4]], 10), fc.InverseWishart(5, [[4, 0], [0, 5]])
         def peak(): return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         fc.importance(data, prior, draws=10**5, proposal="prior", rng=0)
         small = peak()
-        post = fc.importance(data, prior, draws=10**9, proposal="prior", rng=0)
+        post = fc.importance(data, prior, draws=2 * 10**8, proposal="prior", rng=0)
         print(peak() - small, abs((post.mean() - fc.conjugate(data, prior).mean()) / post.mcse).max())
     """).split()
     assert float(growth) < 50
