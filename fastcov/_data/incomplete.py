@@ -20,8 +20,7 @@ _ROWS_WORTH_A_SCATTER = 1024
 
 
 class Incomplete:
-    """A table with gaps, whose `patterns` are residuals in `units`. At the average design the
-    mean is near `origin`.
+    """A table with gaps, whose `patterns` are residuals in `units`, from a mean that averages `origin`.
 
     A row with no value says nothing about the model, so it counts in `n` and `n_missing` only.
     """
@@ -40,10 +39,8 @@ class Incomplete:
         """The patterns come measured from `level`, with orthogonal terms, and are changed in place."""
         self.patterns, self.n, self.names, self.is_mean_known = patterns, n, names, is_mean_known
         self.sketch, self.dim, self.counts = sketch, len(level), patterns.sizes @ patterns.seen
-        self.n_missing, self.terms = (
-            round(n * self.dim - self.counts.sum()),
-            patterns.rows.shape[1] - self.dim,
-        )
+        self.n_missing = round(n * self.dim - self.counts.sum())
+        self.terms = patterns.rows.shape[1] - self.dim
         if (is_empty := self.counts == 0).any():
             raise ValueError(f"column {self.label(is_empty.argmax())} of the data has no values; drop it")
         (values, terms), seen = np.hsplit(patterns.rows, [self.dim]), self._seen_by_row()
@@ -52,9 +49,8 @@ class Incomplete:
         with np.errstate(all="ignore"):
             self.coefficients = terms.T @ values / self.counts
             for column in range(self.dim if self.terms > 1 else 0):
-                self.coefficients[:, column] = least_squares(
-                    terms[seen[:, column]], values[seen[:, column], column]
-                )[0]
+                own = seen[:, column]
+                self.coefficients[:, column] = least_squares(terms[own], values[own, column])[0]
             before = np.abs(values).max(0)
             values -= seen * (terms @ self.coefficients)
             values *= np.abs(values).max(0) > ROUNDING * before
@@ -124,9 +120,8 @@ def summarise_design(design: Design, assume_centered: bool, budget: int) -> Inco
         n += len(block.cells) if block.weights is None else block.weights.sum()
         first_row += len(block.cells)
         members += np.bincount(block.groups[places], weights, groups)
-        for some in np.array_split(
-            np.arange(len(places)), 1 + len(places) * len(pile.level) // CELLS_IN_PILE
-        ):
+        pieces = 1 + len(places) * len(pile.level) // CELLS_IN_PILE
+        for some in np.array_split(np.arange(len(places)), pieces):
             part = Block(block.cells[places[some]], block.groups[places[some]], None)
             pile.add(np.hstack([part.cells[:, :d], part.regressors(d, groups)]), weights[some])
     (rows, stops, sizes, seen), level = pile.patterns(), np.nan_to_num(pile.level)

@@ -117,11 +117,8 @@ def _by_kernel(rows: np.ndarray, weights: np.ndarray | None, centre: bool) -> tu
         origin, flat = rows[..., 0, :].copy(), np.zeros((0, 0))
     else:
         weights = kernel_input(np.broadcast_to(weights, (*batch, n)) if batch else weights)
-        counts, origin, flat = (
-            np.add.reduceat(weights, starts, -1),
-            _heaviest(rows, weights),
-            weights.reshape(-1, n),
-        )
+        counts = np.add.reduceat(weights, starts, -1)
+        origin, flat = _heaviest(rows, weights), weights.reshape(-1, n)
     origin = origin if centre else np.zeros_like(origin)
     means, matrices = np.zeros((*counts.shape, d)), np.empty((*counts.shape, d, d))
     outputs = means.reshape(-1, d), matrices.reshape(-1, d, d)

@@ -323,12 +323,8 @@ def with_design(
         return data
     if isinstance(data, Scatter):
         raise TypeError("a Scatter has no rows; give weights, groups and covariates to Scatter.from_data")
-    if (
-        groups is None
-        and covariates is None
-        and not needs_rows
-        and np.isfinite((table := table_of(data)).shape[-2])
-    ):
+    has_only_weights = groups is None and covariates is None
+    if has_only_weights and not needs_rows and np.isfinite((table := table_of(data)).shape[-2]):
         refuse_matrix(table)
         try:  # on Dask's workers, or for a whole batch
             return Scatter._from_table(data, assume_centered, budget, weights)

@@ -51,9 +51,8 @@ class Sketch(NamedTuple):
         """One data set in so many rows, of which a third are its most extreme. Others may come twice."""
         counts, rows = self.counts.copy(), Standardised.of(self.rows, self.counts)
         squares = np.square(rows.values) + rows.seen
-        squares /= (counts @ rows.seen).clip(1e-300) / counts.sum().clip(
-            1e-300
-        )  # in a sparse column each counts more
+        # In a sparse column each counts more.
+        squares /= (counts @ rows.seen).clip(1e-300) / counts.sum().clip(1e-300)
         sizes = np.einsum("ij,ij->i", squares, squares) * counts.clip(None, 1)
         extreme = sizes.argpartition(-(size // 3))[-(size // 3) :]
         counts[extreme] = 0

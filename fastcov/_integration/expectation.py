@@ -116,13 +116,9 @@ def weighted_mean(
 
 def distribution_mean(request: Request, source: Source) -> Estimate:
     d = len(source.factor)
-    is_sobol, entries = (
-        uses_sobol(request.points, d, source.df, request.draws),
-        Entries(np.ones(d), np.eye(d)),
-    )
-    return weighted_mean(
-        request, FusedSampler(source, None, entries, is_sobol, new_key(request.rng)), 0.0, None
-    )
+    is_sobol = uses_sobol(request.points, d, source.df, request.draws)
+    sampler = FusedSampler(source, None, Entries(np.ones(d), np.eye(d)), is_sobol, new_key(request.rng))
+    return weighted_mean(request, sampler, 0.0, None)
 
 
 def stream_values(request: Request, matrices: np.ndarray) -> np.ndarray:

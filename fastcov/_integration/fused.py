@@ -106,23 +106,15 @@ class FusedSampler(Sampler):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The blocks' records, or else their draws in `out`; and their tails, and the sizes of those."""
         d, count, source, own = self.dim, len(blocks), self._source, self._weighting
-        function, scaling = (
-            (self.values.address or 0, self.values.scaling) if out is None else (0, np.zeros((2, 0)))
-        )
-        stages = stages_of(
-            d,
-            self.is_sobol,
-            self._is_weighed,
-            own.terms is not None,
-            bool(prior or function) or out is not None,
-        )
+        function = (self.values.address or 0) if out is None else 0
+        scaling = self.values.scaling if out is None else np.zeros((2, 0))
+        needs_matrices = bool(prior or function) or out is not None
+        stages = stages_of(d, self.is_sobol, self._is_weighed, own.terms is not None, needs_matrices)
         shapes = float(source.df), source.is_inverse, self._is_weighed, float(own.df_gap), float(own.power)
         numbers = Numbers(*shapes, float(self.values.floor), prior, function)
         records, sizes = np.empty((count, 3 + 4 * scaling.shape[1])), np.empty(count, np.int64)
-        tails, rows = (
-            np.empty((count, self.layout.block_size)),
-            np.zeros(0) if out is None else out.reshape(-1),
-        )
+        tails = np.empty((count, self.layout.block_size))
+        rows = np.zeros(0) if out is None else out.reshape(-1)
         # Arrays that came to a worker by pickle may be read-only, which would be a second signature.
         inputs = map(kernel_input, (self._columns, self._matrices, self._table, scaling))
         run = self.key.copy(), self._groups, self.layout.describe(blocks, draws)

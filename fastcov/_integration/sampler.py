@@ -79,13 +79,8 @@ class Sampler(abc.ABC):
     def __init__(
         self, dim: int, layout: Layout, values: Values, log_constant: float, key: np.ndarray
     ) -> None:
-        self.dim, self.layout, self.values, self.log_constant, self.key = (
-            dim,
-            layout,
-            values,
-            log_constant,
-            key,
-        )
+        self.dim, self.layout, self.values = dim, layout, values
+        self.log_constant, self.key = log_constant, key
 
     def of(self, values: Values, key: np.ndarray | None = None) -> Self:
         """The same draws, unless there is a new key."""
@@ -116,11 +111,8 @@ class Sampler(abc.ABC):
 
     def default_draws(self, rtol: float | None) -> int:
         usual = 2**17 if self.is_sobol else 100_000
-        most = (
-            _FLOATS_FOR_ANY_RTOL
-            // max(2, self.dim) ** 2
-            // (1 if self.is_compiled else _PYTHON_SLOWDOWN**2 // 8)
-        )
+        slowdown = 1 if self.is_compiled else _PYTHON_SLOWDOWN**2 // 8
+        most = _FLOATS_FOR_ANY_RTOL // max(2, self.dim) ** 2 // slowdown
         return usual if rtol is None else max(usual, 1 << most.bit_length() - 1)
 
     @abc.abstractmethod

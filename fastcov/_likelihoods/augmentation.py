@@ -41,9 +41,8 @@ def augmentation_of(data: Incomplete, levels: Levels, mean: MeanModel, units: np
     part, counts = patterns.take(chosen), counts[chosen]
     replaced = part.sizes - part.lengths
     columns = np.argsort(~levels.to_fill[chosen], 1, kind="stable")[:, : counts.max(initial=0)]
-    dfs = (replaced[:, None] - np.arange(columns.shape[1]))[
-        (replaced[:, None] > 0) & (np.arange(columns.shape[1]) < counts[:, None])
-    ]
+    places = np.arange(columns.shape[1])
+    dfs = (replaced[:, None] - places)[(replaced[:, None] > 0) & (places < counts[:, None])]
     cells = MissingCells(
         kernel_input(part.rows * ratios),
         _table(levels.of_patterns[chosen], part.stops, replaced, counts, columns),

@@ -41,10 +41,8 @@ def require_rows(likelihood: Likelihood, more_than: float, method: str, advice: 
     if (is_short := likelihood.n <= more_than).any():
         item, is_flat = checks.first_index(is_short), isinstance(likelihood.mean, FlatMean)
         rows = likelihood.observed.mean_precision[item] if is_flat else likelihood.n[item]
-        needed, kind = (
-            more_than + is_flat * likelihood.observed.terms,
-            " with a value" * bool(likelihood.observed.n_missing),
-        )
+        needed = more_than + is_flat * likelihood.observed.terms
+        kind = " with a value" * bool(likelihood.observed.n_missing)
         raise ValueError(
             f"too few rows: {method} needs n > {needed:g} for d = {likelihood.dim}, but the data"
             f"{checks.batch_item(item)} have n = {rows:g}{kind}; {advice}"

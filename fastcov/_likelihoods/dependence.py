@@ -42,10 +42,8 @@ def dependence_of(
 
     # Scattered gaps hide some of the likeness, and a run of them shortens the series.
     continuity = (1 + (seen[1:] & seen[:-1]).sum()) / (1 + seen[1:].sum())
-    correlations, lengths = (
-        level_correlations(components, continuity),
-        n * (shares / continuity).clip(0.02, 1),
-    )
+    correlations = level_correlations(components, continuity)
+    lengths = n * (shares / continuity).clip(0.02, 1)
     variances = 2 * correlations @ correlations.T / np.minimum(lengths, lengths.T) * (1 + np.eye(d))
     squares = np.square(components) - shown / shares
     firsts = np.linspace(0, d - 2, min(d - 1, _MOST_PRODUCTS)).astype(int)

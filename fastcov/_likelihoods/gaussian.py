@@ -66,10 +66,8 @@ class Likelihood(NamedTuple):
 
     def fewest_rows(self) -> np.ndarray:
         """`n`, for the column with the fewest values."""
-        return np.asarray(
-            self.n
-            - (self.incomplete.patterns.sizes.sum() - self.incomplete.counts.min() if self.incomplete else 0)
-        )
+        table = self.incomplete
+        return np.asarray(self.n - (table.patterns.sizes.sum() - table.counts.min() if table else 0))
 
     def complete_rows(self, columns: np.ndarray | None = None) -> "Likelihood":
         """Of some or all columns, from the rows that have them all, under a flat prior on an unknown mean."""
@@ -166,6 +164,16 @@ def _of_scatter(
     if (terms := terms_in(summary)) > 1:
         n = np.asarray(np.maximum(n - (terms - 1), 0))
         notes = (f"The groups and covariates are taken out of the covariance; the mean has {terms:,} terms.",)
-    known = None, 0, notes, sketch_in(summary), mean is None, None, terms
-    observed = Observed(summary.names, summary.n, location, precision, scatter, n, *known)
+    observed = Observed(
+        summary.names,
+        summary.n,
+        location,
+        precision,
+        scatter,
+        n,
+        notes=notes,
+        sketch=sketch_in(summary),
+        is_mean_known=mean is None,
+        terms=terms,
+    )
     return Likelihood(scatter, n, log_factor, observed, model)

@@ -40,21 +40,19 @@ class _Keys(NamedTuple):
     @classmethod
     def of(cls, rows: np.ndarray) -> "_Keys":
         steps = np.diff(np.ascontiguousarray(rows.T))
-        rises, falls, ties = ((test).sum(1) for test in (steps > 0, steps < 0, steps == 0))
+        rises, falls, ties = (test.sum(1) for test in (steps > 0, steps < 0, steps == 0))
         changes, clocks = rises + falls, np.zeros(len(steps), bool)
-        is_in_order = (np.minimum(rises, falls) <= changes // FEWEST_ROWS) & (
-            changes + ties >= FEWEST_ROWS - 1
-        )
+        is_long = changes + ties >= FEWEST_ROWS - 1
+        is_in_order = is_long & (np.minimum(rises, falls) <= changes // FEWEST_ROWS)
         labels = (changes > 0) & (changes * (FEWEST_ROWS - 1) <= ties)
         for column in np.flatnonzero((is_in_order | labels) & (changes > 0)):
             values, moves = rows[:, column], np.abs(steps[column])
             _, sizes = np.unique(values[~np.isnan(values)], return_counts=True)
             # Rare values are in order by chance, and a column that is mostly one value seldom changes.
-            is_plain = sizes.sum() - sizes.max() > 3
+            uncommon = sizes.sum() - sizes.max()
+            is_plain = uncommon > 3
             is_in_order[column] &= is_plain
-            labels[column] &= is_plain & (
-                is_in_order[column] | (4 * changes[column] < sizes.sum() - sizes.max())
-            )
+            labels[column] &= is_plain & (is_in_order[column] | (4 * changes[column] < uncommon))
             usual = np.nanmedian(moves)
             clocks[column] = not ties[column] and np.mean(np.abs(moves - usual) < 0.1 * usual) > 0.5
         return cls(clocks, labels, is_in_order & (changes > 0) & ~clocks & ~labels)
@@ -68,11 +66,8 @@ def order_of(sketch: Sketch, ordered: bool | None) -> Order:
     """Of one data set. A long table is judged on its first rows, and on rows spread evenly over all of it."""
     if ordered is False or len(sketch.rows) < FEWEST_ROWS:
         return Order("none")
-    if (
-        sketch.measured
-        and not ordered
-        and (key := _sort_key(raw := sketch.measured.rows, _Keys.of(raw))) is not None
-    ):
+    raw = sketch.measured.rows if sketch.measured and not ordered else None
+    if raw is not None and (key := _sort_key(raw, _Keys.of(raw))) is not None:
         return Order("sorted", key=key)
     runs = [(sketch.head, 0.0)]
     if not sketch.is_whole:
@@ -122,9 +117,8 @@ def _sort_key(rows: np.ndarray, keys: _Keys) -> int | None:
     bends = (level[:, None] - knots).clip(0)
     basis = np.linalg.qr(np.column_stack([np.ones(n), level, bends**2])).Q
     rest = others - others @ basis @ basis.T
-    strays = (rest.std(1) > 0.02) & (
-        _lagged(_normalised(rest, standard.seen.T[~keys.any]), 1) > max(0.6, 4 / np.sqrt(n))
-    )
+    strays = rest.std(1) > 0.02
+    strays &= _lagged(_normalised(rest, standard.seen.T[~keys.any]), 1) > max(0.6, 4 / np.sqrt(n))
     return None if strays.sum() >= max(2, len(others) / 2) else key
 
 

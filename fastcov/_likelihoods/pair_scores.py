@@ -125,9 +125,8 @@ class _Residuals:
         """Of each row in each column's regression. A far row pulls the fit to itself, and hides its sway."""
         correlation, filters = self._correlation, self._filters
         if filters.all():
-            whole = (values * np.linalg.solve(correlation + 1e-12 * np.eye(len(filters)), values.T).T).sum(
-                1, keepdims=True
-            )
+            solved = np.linalg.solve(correlation + 1e-12 * np.eye(len(filters)), values.T).T
+            whole = (values * solved).sum(1, keepdims=True)
             return (whole - (values @ filters.T) ** 2 / (filters * correlation).sum(1).clip(1e-12)) / self._n
         leverages = np.zeros(values.shape)
         for target, weights in enumerate(filters):

@@ -225,9 +225,8 @@ def _fit_distances(distances: np.ndarray, seen: np.ndarray, least: float) -> tup
     for _ in range(4):
         weights = (dfs + seen) / (rates + distances)
         rates = (weights @ distances / weights.sum(1))[:, None] * dfs / seen.mean()
-    terms = -scipy.special.betaln(dfs / 2, seen.mean() / 2) - (
-        (dfs + seen) / 2 * np.log1p(distances / rates) + seen / 2 * np.log(rates)
-    ).mean(1, keepdims=True)
+    misfits = (dfs + seen) / 2 * np.log1p(distances / rates) + seen / 2 * np.log(rates)
+    terms = -scipy.special.betaln(dfs / 2, seen.mean() / 2) - misfits.mean(1, keepdims=True)
     log_masses = share * len(seen) * terms[:, 0] + _DF_SHAPE * np.log(_EXCESSES) - _DF_RATE * _EXCESSES
     log_excess, log_scale = scipy.special.softmax(log_masses) @ np.log(np.c_[_EXCESSES, rates / dfs])
     return least + math.exp(log_excess), (least + math.exp(log_excess)) * math.exp(log_scale)

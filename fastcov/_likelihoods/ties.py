@@ -70,11 +70,8 @@ def ties_in(scores: np.ndarray, is_mean_known: bool) -> list[Tie]:
     for plane in planes:
         is_outside, is_inside = plane.is_outside, ~plane.is_outside & (plane.ranks > 0)
         if is_outside.any() and (surplus := plane.ranks[is_inside].sum() - plane.freedom) > 0:
-            inside, outside, spare = (
-                is_inside.sum(),
-                is_outside.sum(),
-                (seen - plane.ranks)[is_outside].mean(),
-            )
+            inside, outside = is_inside.sum(), is_outside.sum()
+            spare = (seen - plane.ranks)[is_outside].mean()
             ties.append(
                 Tie(varied[plane.columns], plane.is_relation, inside, outside, surplus / outside, spare)
             )

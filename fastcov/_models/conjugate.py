@@ -162,9 +162,8 @@ def log_evidence(likelihood: Likelihood, prior: InverseWishart) -> np.ndarray:
     """In differences that keep their accuracy when the prior is worth far more rows than the data."""
     d, half = likelihood.dim, np.where(likelihood.n > 0, likelihood.n, 1.0)[..., None] / 2
     gamma_ratio = (scipy.special.gammaln(half) - scipy.special.betaln(half_dfs(prior.df, d), half)).sum(-1)
-    determinants = likelihood.n * log_det(parameters_of(prior).factor) + (
-        prior.df + likelihood.n
-    ) * _log_det_ratio(likelihood, prior)
+    of_prior, ratio = log_det(parameters_of(prior).factor), _log_det_ratio(likelihood, prior)
+    determinants = likelihood.n * of_prior + (prior.df + likelihood.n) * ratio
     total = gamma_ratio - (likelihood.n * d * np.log(np.pi) + determinants) / 2 + likelihood.log_factor
     return np.where(likelihood.n > 0, total, 0.0)
 

@@ -123,9 +123,8 @@ class ChainRun:
         """Tune the chains, and then make so many draws from each."""
         d, self._out = self.likelihood.dim, None
         shape = *self.likelihood.n.shape, self._chains, draws, d, d
-        matrices = allocate(shape, "use empirical_bayes, or fewer data sets at a time").reshape(
-            -1, draws, d, d
-        )
+        advice = "use empirical_bayes, or fewer data sets at a time"
+        matrices = allocate(shape, advice).reshape(-1, draws, d, d)
         records = np.empty((*matrices.shape[:2], self._record_size))
         self._out = Outputs(matrices, np.empty(matrices.shape[:-1]), records)
         return self._sample(self._out, warmup, thin, 0)
@@ -181,21 +180,14 @@ class ChainRun:
         (_, draws, d), blocks = out.pivots.shape, range(len(self.states.positions))
         settings = warmup, thin, first_draw, self.leapfrog_steps, step.acceptance, sweeps
         kernel, key = self._kernel, new_key(self._rng)
-        threads, total = (
-            thread_count(None) if callback.is_thread_safe else 1,
-            warmup + (draws - first_draw) * thin,
-        )
+        threads = thread_count(None) if callback.is_thread_safe else 1
+        total = warmup + (draws - first_draw) * thin
         first_span = 1 if callback.address else 1e9 * _SECONDS_IN_BATCH / cost
         with Progress(len(blocks) * total, self._progress) as bar:
             for group in batches(blocks, cost * total / threads, threads):
                 for span in _timed_spans(total, first_span):
-                    arguments = (
-                        key,
-                        Schedule(span.start, span.stop, *settings),
-                        self.problem,
-                        self.states,
-                        out,
-                    )
+                    schedule = Schedule(span.start, span.stop, *settings)
+                    arguments = key, schedule, self.problem, self.states, out
                     with callback:
                         run_blocks(kernel, group, arguments, threads, max(cost * len(span), 1e5))
                     bar.advance(len(group) * len(span))

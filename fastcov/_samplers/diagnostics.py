@@ -164,10 +164,8 @@ def _convergence(halves: np.ndarray) -> Convergence:
     draws = halves.reshape(len(halves), -1)
     orders, centred = np.empty((2, *draws.shape), np.int64), np.empty((4, *halves.shape))
     _fill_order(draws, orders[0])
-    means, products = (
-        np.empty(centred.shape[:-1]),
-        np.zeros((4, len(draws), min(_FIRST_LAGS, halves.shape[-1]))),
-    )
+    means = np.empty(centred.shape[:-1])
+    products = np.zeros((4, len(draws), min(_FIRST_LAGS, halves.shape[-1])))
     arguments = draws, orders, _normal_scores(draws.shape[1]), centred, means, products
     run_blocks(rank_kernel, range(len(draws)), arguments, thread_count(None), 15 * draws.shape[1])
     folded, others = (

@@ -97,9 +97,8 @@ def _climbed(target: Target, start: InverseWishart, rng: np.random.Generator) ->
 def _surveyed(
     target: Target, fit: InverseWishart, rng: np.random.Generator, anchor: np.ndarray | None = None
 ) -> _Mode:
-    if has_wall := anchor is not None or bool(
-        (target.log_density(fit.rvs(64, rng=rng)) == -np.inf).mean() > 0.1
-    ):
+    has_wall = anchor is not None or bool((target.log_density(fit.rvs(64, rng=rng)) == -np.inf).mean() > 0.1)
+    if has_wall:
         fit = fitted_to_support(target, fit, anchor, rng)
     draws = np.concatenate([fit.rvs(_DRAWS_IN_PILOT, rng=rng), [fit.scale / fit.df]])
     log_weights = target.log_weights(fit, draws)

@@ -60,10 +60,8 @@ def valley_depths(
 
 def sags(target: Target, starts: np.ndarray, end: np.ndarray) -> np.ndarray:
     """How far the log density falls below a chord on the way, as where one mode takes over from another."""
-    values, share = (
-        _profiles(target, starts, end, _PATH),
-        (_PATH[1:-1] - _PATH[:-2]) / (_PATH[2:] - _PATH[:-2]),
-    )
+    values = _profiles(target, starts, end, _PATH)
+    share = (_PATH[1:-1] - _PATH[:-2]) / (_PATH[2:] - _PATH[:-2])
     with np.errstate(invalid="ignore"):
         return np.nan_to_num((1 - share) * values[:, :-2] + share * values[:, 2:] - values[:, 1:-1]).max(1)
 

@@ -120,9 +120,8 @@ class StudentRun(ChainRun):
         cost = 3000 + 300 * len(runs) + rows @ (30 + d * (3 + 0.3 * d) + gaps * (d + gaps * gaps / 4))
         terms = self._data.terms.shape[1]
         cost += rows.sum() * terms * (d + terms / 4) + terms**3 / 3
-        return cost + (plan.nanoseconds if plan and self.has_rare_pairs else 0), _SLOWNESS * (
-            plan.slowness if plan else 1
-        )
+        cost += plan.nanoseconds if plan and self.has_rare_pairs else 0
+        return cost, _SLOWNESS * (plan.slowness if plan else 1)
 
     def _sample_of(self, covariances: np.ndarray, pivots: np.ndarray, records: np.ndarray) -> ChainSample:
         batch, data = self.likelihood.n.shape, self._data
@@ -148,9 +147,8 @@ class StudentRun(ChainRun):
             min((tie.precision_order(df) for tie in ties), default=np.inf)
             for ties, df in zip(data.ties, data.least_dfs.flat, strict=True)
         ]
-        order = np.minimum(
-            self.likelihood.fewest_rows() * data.least_dfs / 2, np.reshape(of_ties, data.least_dfs.shape)
-        )
+        of_rows = self.likelihood.fewest_rows() * data.least_dfs / 2
+        order = np.minimum(of_rows, np.reshape(of_ties, data.least_dfs.shape))
         return Tails(tails.df, np.minimum(tails.precision_order, order))
 
 

@@ -17,13 +17,8 @@ def fused_sampler(
     target: Target, proposal: InverseWishart, entries: Entries, is_sobol: bool, key: np.ndarray
 ) -> FusedSampler:
     """The proposal is in the target's units."""
-    own, prior, df, terms, constant = (
-        parameters_of(proposal),
-        target.prior,
-        target.df,
-        None,
-        target.log_constant,
-    )
+    own, terms = parameters_of(proposal), None
+    prior, df, constant = target.prior, target.df, target.log_constant
     if prior is not None and (form := prior.separable_density(target.units)):
         prior, df, constant = None, df - 2 * form.power, constant + form.log_constant
         constant += 2 * form.power * np.log(target.units).sum()
@@ -50,11 +45,8 @@ class BlockSampler(Sampler):
 
     def _block(self, block: int, count: int) -> tuple[np.ndarray, np.ndarray]:
         """A whole block is always drawn, so that a run's first draws do not depend on its length."""
-        rng, size, unit = (
-            np.random.default_rng([*self.key, block]),
-            self.layout.block_size,
-            outer(self._target.units),
-        )
+        rng = np.random.default_rng([*self.key, block])
+        size, unit = self.layout.block_size, outer(self._target.units)
         if isinstance(self._source, Mixture):
             matrices = self._source.rvs(size, rng=rng)[:count]
             log_weights = self._target.log_weights(self._source, matrices)
@@ -74,12 +66,11 @@ class SobolMixtureSampler(Sampler):
         sources = (Source(each.df, parameters_of(each).factor) for each in source.components)
         self._parts = [FusedSampler(source, None, entries, True, key) for source in sources]
         size, sequences = self._parts[0].layout
-        super().__init__(
-            len(target.units), Layout(size * len(self._parts), sequences), entries, target.log_constant, key
-        )
+        layout = Layout(size * len(self._parts), sequences)
+        super().__init__(len(target.units), layout, entries, target.log_constant, key)
 
     def draws_of(self, blocks: range, draws: int, threads: int) -> tuple[np.ndarray, np.ndarray]:
-        matrices, log_weights = [], []
+        matrices, log_weights = [np.empty((0, self.dim, self.dim))], [np.empty(0)]
         for block, (_, first, count) in zip(blocks, self.layout.describe(blocks, draws), strict=True):
             counts = Layout(1, len(self._parts)).lengths(count)
             mixture = Mixture(self._components[:count], counts[:count] / max(1, count))
@@ -90,6 +81,4 @@ class SobolMixtureSampler(Sampler):
                 log_weights.append(log_ratios + self._target.log_weights(mixture, own))
                 with np.errstate(over="ignore"):
                     matrices.append(own * outer(self._target.units))
-        return np.concatenate([np.empty((0, self.dim, self.dim)), *matrices]), np.concatenate(
-            [[], *log_weights]
-        )
+        return np.concatenate(matrices), np.concatenate(log_weights)

@@ -21,6 +21,7 @@ from .precompile import compile_everything
 
 _CORE = ["numpy", "scipy", "numba", "llvmlite", "narwhals", "pyarrow", "threadpoolctl"]
 _OPTIONAL = ["matplotlib", "pandas", "openpyxl", "scikit-learn", "dask"]
+_NO_CACHE = "no writable folder, so other kernels compile in each process; set NUMBA_CACHE_DIR"
 _VECTOR_FEATURES = ("sse4", "avx", "fma", "neon", "sve", "vsx")
 
 
@@ -50,8 +51,7 @@ def _run(arguments: argparse.Namespace) -> None:
         "features": " ".join(sorted(name for name in cpu_features() if name.startswith(_VECTOR_FEATURES))),
         "threads": f"{cores()} of {os.cpu_count()} cores{quota}; NUMBA_NUM_THREADS caps it",
         "memory": size_text(memory_bytes()) if memory_bytes() < math.inf else "not known",
-        "cache": writable
-        or "no writable folder, so other kernels compile in each process; set NUMBA_CACHE_DIR",
+        "cache": writable or _NO_CACHE,
         "kernels": _cache_contents(readable),
     }
     show("\n".join(f"{name:<14}{value}" for name, value in facts.items()))

@@ -83,9 +83,8 @@ class Difference:
         Fits with one seed have draws that move together, so the draws are paired at random.
         """
         probabilities, rng = tail_probabilities(level), generator(_PAIRING_SEED)
-        (quantity, first), (other, second) = (
-            quantity_and_draws(each, of, probabilities) for each in (self._a, self._b)
-        )
+        quantity, first = quantity_and_draws(self._a, of, probabilities)
+        other, second = quantity_and_draws(self._b, of, probabilities)
         if quantity.shape != other.shape:
             raise ValueError(f"func must always return one shape, not {quantity.shape} and {other.shape}")
         count, d = max(first.count, second.count), self._a.dim

@@ -47,9 +47,9 @@ def _chances(scores: np.ndarray, hints: np.ndarray) -> np.ndarray:
 
     coefficients = _PRIOR_MEANS
     for _ in range(_ROUNDS):  # EM, with one Newton step for each M
-        (before, information), (after, missing) = (
-            moments(features @ coefficients + x) for x in (0, log_ratios)
-        )
+        log_odds = features @ coefficients
+        before, information = moments(log_odds)
+        after, missing = moments(log_odds + log_ratios)
         slope = (after - before).sum(0) - _PRIOR_PRECISIONS * (coefficients - _PRIOR_MEANS)
         step = np.linalg.solve(information + np.diag(_PRIOR_PRECISIONS), slope)
         coefficients = coefficients + step / max(1, np.abs(step).max())

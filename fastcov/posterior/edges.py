@@ -73,10 +73,8 @@ class Edges:
         max_rows : int, optional
             The most edges to show; by default all.
         """
-        lines, count = (
-            self._remarks(),
-            len(self) if max_rows is None else checks.count(max_rows, "max_rows", 0),
-        )
+        count = len(self) if max_rows is None else checks.count(max_rows, "max_rows", 0)
+        lines = self._remarks()
         if len(self):
             names = list(map(printable, self.names))
             table = [["partial correlation", "mean", "2.5%", "97.5%", "q-value"]]

@@ -38,8 +38,8 @@ def gaussian_remarks(observed: Observed) -> list[str]:
 def sketches_of(observed: Observed) -> list[Sketch]:
     if (sketch := observed.sketch) is None:
         return []
-    items = map(sketch.item, range(min(len(sketch.rows), _MOST_ITEMS) if sketch.rows.ndim > 2 else 1))
-    return list(items)
+    count = min(len(sketch.rows), _MOST_ITEMS) if sketch.rows.ndim > 2 else 1
+    return [sketch.item(index) for index in range(count)]
 
 
 def for_batch(remarks: list[list[str]], observed: Observed) -> list[str]:
@@ -84,13 +84,13 @@ def trend_remarks(order: Order, names: list[str] | None) -> list[str]:
 def order_remarks(order: Order, observed: Observed) -> list[str]:
     """For a posterior that allows for the order."""
     if order.kind == "time":
-        reason = "" if observed.ordered else "Neighbouring rows resemble each other, so "
-        advice = "" if observed.ordered else " If their order means nothing, pass ordered=False."
-        start = "the" if reason else "The"
-        return [
-            f"{reason}{start} intervals allow for time order.{advice}",
-            *trend_remarks(order, observed.names),
-        ]
+        remark = (
+            "The intervals allow for time order."
+            if observed.ordered
+            else "Neighbouring rows resemble each other, so the intervals allow for time order. If their "
+            "order means nothing, pass ordered=False."
+        )
+        return [remark, *trend_remarks(order, observed.names)]
     if order.kind == "none":
         return []
     how = "or grouped" if order.key is None else f"by column {column_label(observed.names, order.key)}"

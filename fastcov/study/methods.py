@@ -151,8 +151,7 @@ def _factor_shrinkage(data: np.ndarray, rng: np.random.Generator) -> Estimates:
         pooled = post.draws.reshape(len(batch), -1, post.dim, post.dim)
         parts.append(Estimates(post.mean(), _ends_of_draws(pooled), bool(post.problems)))
         precisions.append(post.mean("precision"))
-    means = _joined(parts)
-    return Estimates(means.matrices, means.ends, means.unreliable, np.linalg.inv(np.concatenate(precisions)))
+    return _joined(parts)._replace(stein_matrices=np.linalg.inv(np.concatenate(precisions)))
 
 
 def _empirical_bayes(target: Any, df: float | None, data: np.ndarray, rng: np.random.Generator) -> Estimates:

@@ -63,21 +63,15 @@ def open_table(file: str, options: Options, say: Say) -> Iterator[FileTable]:
         if options.groups is None:
             remark_on_splits(source, places[: len(names)], spelling, say)
         labelled = places.pop() if options.groups else None
-        read = functools.partial(screened, source, places, labelled, options, spelling, functools.cache(say))
+        say_once = functools.cache(say)  # the file may be read several times
+        read = functools.partial(screened, source, places, labelled, options, spelling, say_once)
         blocks = unrounded((block.values[:, : len(names)] for block in read()), names)
-        design = (
-            design_in(read, names, options, source.row_word, spelling, functools.cache(say))
-            if known
-            else None
-        )
+        design = design_in(read, names, options, source.row_word, spelling, say_once) if known else None
         yield FileTable(names, set_aside, blocks, design)
 
 
 def _refuse_matrix(source: Source, spelling: Spelling) -> None:
-    columns = [
-        cells for cells in source.sample if len(cells) <= len(source.names) and all(map(is_number, cells))
-    ]
-    if len(columns := list(filter(None, columns))) > 1 and {len(cells) for cells in columns} == {
-        len(columns)
-    }:
+    short = (cells for cells in source.sample if 0 < len(cells) <= len(source.names))
+    columns = [cells for cells in short if all(map(is_number, cells))]
+    if len(columns) > 1 and all(len(cells) == len(columns) for cells in columns):
         refuse_covariance(np.array(list(map(spelling.values, columns))))

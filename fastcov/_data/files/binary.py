@@ -51,10 +51,8 @@ def sheet_as_text(path: Path, target: Path, title: str | None, spelling: Spellin
                     f"cell {cell.coordinate} is a formula with no stored value; recalculate the workbook in "
                     "a spreadsheet program and save it"
                 )
-            width, texts = (
-                max(width, len(cells)),
-                [re.sub(r"[\r\n]+", " ", spelling.text(x.value)) for x in cells],
-            )
+            width = max(width, len(cells))
+            texts = [re.sub(r"[\r\n]+", " ", spelling.text(x.value)) for x in cells]
             writer.writerow(texts + [""] * (width - len(texts)))
 
 

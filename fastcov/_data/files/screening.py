@@ -29,10 +29,8 @@ def screened(
         lines, values, _, labels = block
         if (is_bad := np.isinf(values)).any():
             row, at = first_index(is_bad)
-            place, text = (
-                f"{source.row_word} {lines[row]}, column {names[at]!r}",
-                spelling.cell(block, row, at),
-            )
+            place = f"{source.row_word} {lines[row]}, column {names[at]!r}"
+            text = spelling.cell(block, row, at)
             raise ValueError(f"{place} is {text!r}, {spelling.fault(text)}")
         if codes:
             values = np.where(np.isin(values, codes), np.nan, values)
@@ -40,11 +38,8 @@ def screened(
         sums += (np.where(is_missing, 0, values) if is_missing.any() else values).sum(0)
         if (is_empty := is_missing.all(1)).any():
             first_empty, empty_count = first_empty or lines[is_empty.argmax()], empty_count + is_empty.sum()
-            lines, values, labels = (
-                lines[~is_empty],
-                values[~is_empty],
-                list(itertools.compress(labels, ~is_empty)),
-            )
+            lines, values = lines[~is_empty], values[~is_empty]
+            labels = list(itertools.compress(labels, ~is_empty))
         if len(values):
             count, last, last_line = count + len(values), values, lines[-1]
             extremes.add(values[:, :measured])

@@ -48,9 +48,8 @@ def text_source(path: Path, options: Options, spelling: Spelling, say: Say, is_t
                     block = plain._replace(lines=top + plain.lines)
                     top = unread = top + len(plain.lines)
                 else:
-                    lines = io.StringIO((data + following).decode("utf-8-sig"), None).readlines()[
-                        unread - top :
-                    ]
+                    text = io.StringIO((data + following).decode("utf-8-sig"), None)
+                    lines = text.readlines()[unread - top :]
                     rows, top = _rows(lines, delimiter, unread - 1), top + len(data.splitlines())
                     inside, below = _split(rows, top)
                     block, has_ended = layout.block(inside, below, last_filled, places, say)
@@ -189,16 +188,9 @@ def _plain_block(
     if has_odd_end or len(table) != 1 + np.count_nonzero(np.frombuffer(data, np.uint8)[:-1] == ord("\n")):
         return None
     labels = () if labelled is None else table[str(labelled)].to_pylist()
-    values = (
-        table.select(chosen)
-        .combine_chunks()
-        .to_batches()[0]
-        .to_tensor(null_to_nan=True, row_major=False)
-        .to_numpy()
-    )
+    batch = table.select(chosen).combine_chunks().to_batches()[0]
+    values = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
     has_blank_row = np.isnan(values).all(1).any() and (delimiter * (width - 1)).encode() in data.splitlines()
-    return (
-        None
-        if has_blank_row or np.isinf(values).any()
-        else Block(np.arange(len(values)), values, None, labels)
-    )
+    if has_blank_row or np.isinf(values).any():
+        return None
+    return Block(np.arange(len(values)), values, None, labels)

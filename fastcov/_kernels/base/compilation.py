@@ -124,6 +124,5 @@ def _describe(value: Any) -> str:
 def build_digest() -> str:
     """Of the sources of the kernels, the compiler and the processor."""
     processor = numba.config.CPU_NAME or binding.get_host_cpu_name()
-    return hashlib.sha256(repr((source_digest(), processor, sorted(cpu_features()))).encode()).hexdigest()[
-        :12
-    ]
+    build = source_digest(), processor, sorted(cpu_features())
+    return hashlib.sha256(repr(build).encode()).hexdigest()[:12]

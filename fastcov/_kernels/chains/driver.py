@@ -98,10 +98,8 @@ def _augmenter(
     arena: Arena, missing: tuple[MissingCells, RarePairs], d: int, item: int, block: int
 ) -> tuple[Grid, Any]:
     imputer = new_imputer(arena, missing[0], d)
-    return part(imputer.mean, 0, 2, d), (
-        imputer,
-        new_pair_mover(arena, missing[1], grid_of(missing[1].products), d),
-    )
+    mover = new_pair_mover(arena, missing[1], grid_of(missing[1].products), d)
+    return part(imputer.mean, 0, 2, d), (imputer, mover)
 
 
 def _augment_rows(
@@ -129,15 +127,11 @@ def _run_chains(
         model = _step.new_model(arena, problem.parameters, item, chains)
         record, augmenter = _new_augmenter(arena, problem.latent, d, item, block)
         levels, covariance, pivots = level_count(chains), chains.covariance, zeros(arena, 1, d, zero)
-        centres, places = (
-            part(_of_block(states.centres, block), 0, states.centres.shape[1] // (LANES * d), d),
-            entry_places(arena, covariance, d, True),
-        )
+        centres = part(_of_block(states.centres, block), 0, states.centres.shape[1] // (LANES * d), d)
+        places = entry_places(arena, covariance, d, True)
         for iteration in range(schedule.start, schedule.stop):
-            state, is_stale = (
-                start_block(key, block << 36 | iteration),
-                is_augmented or iteration == schedule.start,
-            )
+            state = start_block(key, block << 36 | iteration)
+            is_stale = is_augmented or iteration == schedule.start
             state, accepted = _step.move(state, chains, model, schedule.leapfrog_steps, is_stale)
             gain = 0.0  # at which an augmenter tunes its own moves
             if iteration < schedule.warmup:
@@ -158,12 +152,8 @@ def _run_chains(
                     store(pivots, part(grid_of(out.pivots), draw * d, total, kept * d), chain, 1)
                 state = _augment(state, chains, model, augmenter, centres, gain, is_kept)
             if keep and is_augmented:
-                store(
-                    record,
-                    part(grid_of(out.records), draw * record.size, total, kept * record.size),
-                    chain,
-                    1,
-                )
+                records = part(grid_of(out.records), draw * record.size, total, kept * record.size)
+                store(record, records, chain, 1)
         for i in range(levels * d):
             scatter = of_level(chains, chains.scatters, i // d)
             copy(scatter, i % d * scatter.columns, d, _of_block(states.scatters, block), i * d)

@@ -108,11 +108,8 @@ def regress(chains: Chains, level: int, products: Grid, roots: Grid, scratch: Gr
     """From the upper products of [y, z], renew the level's scatter, and add the fit to its centres."""
     as_written()
     d, terms, end = chains.d, roots.columns, chains.bounds[level + 1]
-    scatter, explained, first = (
-        of_level(chains, chains.scatters, level),
-        part(scratch, 0, d, terms),
-        level * terms,
-    )
+    scatter = of_level(chains, chains.scatters, level)
+    explained, first = part(scratch, 0, d, terms), level * terms
     for i in range(end):
         for other in range(terms):
             total = zero_lanes(LANES)

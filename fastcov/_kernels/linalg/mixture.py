@@ -39,11 +39,8 @@ def _add_components(
     as_written()
     arena, zero, d, ends = new_arena(), zero_lanes(LANES), rows.shape[1], tallies.shape[1]
     factor, logs, cells = zeros(arena, d, d, zero), zeros(arena, 1, d, zero), zeros(arena, 1, d, zero)
-    vectors, all_tallies, count = (
-        seen_as(grid_of(groups), zero),
-        seen_as(grid_of(tallies), zero),
-        groups.shape[1],
-    )
+    vectors, all_tallies = seen_as(grid_of(groups), zero), seen_as(grid_of(tallies), zero)
+    count = groups.shape[1]
     for block in range(first, last):
         seen = part(grid_of(columns), block * (d + 1) + 1, 1, columns[block, 0])
         for place in range(count):
@@ -52,13 +49,8 @@ def _add_components(
             for row in range(blocks[block, START], blocks[block, STOP]):
                 for k in range(seen.size):
                     cells[k] = rows[row, seen[k]] - group[d + MEANS, seen[k]]
-                _add_row(
-                    group,
-                    factor,
-                    logs,
-                    part(cells, 0, 1, seen.size),
-                    part(all_tallies, row * ends * 3, ends, 3),
-                )
+                own = part(all_tallies, row * ends * 3, ends, 3)
+                _add_row(group, factor, logs, part(cells, 0, 1, seen.size), own)
     release(arena)
 
 

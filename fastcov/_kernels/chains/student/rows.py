@@ -25,9 +25,9 @@ _CELLS_IN_CHUNK = 192
 
 
 class StudentRows(NamedTuple):
-    rows: (
-        np.ndarray
-    )  # (data set, n, d + the mean's terms but the first), with 0 in each gap; one may serve a whole batch
+    """One data set's rows may serve a whole batch."""
+
+    rows: np.ndarray  # (data set, n, d + the mean's terms but the first), with 0 in each gap
     runs: np.ndarray
     gaps: np.ndarray  # the columns to fill, row after row
     prior_rows: np.ndarray  # (data set, d + 1): the mean's prior as a row, and its weight
@@ -98,9 +98,8 @@ def _open_run(chains: Chains, weigher: Weigher, run: int) -> None:
     """Ready the precision of its level, at the level's first run that has gaps."""
     as_written()
     runs, end = weigher.runs, _end(chains, weigher, run)
-    if runs[run, SEEN] < end and not (
-        run and runs[run - 1, LEVEL] == runs[run, LEVEL] and runs[run - 1, SEEN] < end
-    ):
+    is_ready = run > 0 and runs[run - 1, LEVEL] == runs[run, LEVEL] and runs[run - 1, SEEN] < end
+    if runs[run, SEEN] < end and not is_ready:
         fill_precision(chains, end, weigher.lower, weigher.precision)
 
 

@@ -55,13 +55,8 @@ def _log_posterior(weigher: Weigher, prior: DfPrior, x: Real, log_size: Real, of
         value -= 0.5 * fma(shrink, of_prior_row, d * log_size)
     of_row, of_cell = -log_gamma(0.5 * df), 0.5 * log(slope)
     for run in range(runs.rows):
-        start, stop, seen, total = (
-            runs[run, START],
-            runs[run, STOP],
-            float(runs[run, SEEN]),
-            zero_lanes(LANES),
-        )
-        rest, product = stop - (stop - start) % 4, zero_lanes(LANES) + 1.0
+        start, stop, seen = runs[run, START], runs[run, STOP], float(runs[run, SEEN])
+        rest, total, product = stop - (stop - start) % 4, zero_lanes(LANES), zero_lanes(LANES) + 1.0
         for i in range(start, rest, 4):
             first = fma(distances[i], slope, 1.0) * fma(distances[i + 1], slope, 1.0)
             total += log(first * (fma(distances[i + 2], slope, 1.0) * fma(distances[i + 3], slope, 1.0)))
