@@ -7,6 +7,7 @@ import numpy as np
 from .._kernels.base.stages import stage_address
 from .._kernels.random.bartlett import nanoseconds_per_draw
 from .._kernels.weights.importance import importance_blocks, importance_kernel, stages_of
+from .._kernels.weights.logsumexp import record_length
 from .._kernels.weights.rounds import Numbers
 from .._runtime.memory import kernel_input
 from .._runtime.threads import run_blocks
@@ -112,7 +113,7 @@ class FusedSampler(Sampler):
         stages = stages_of(d, self.is_sobol, self._is_weighed, own.terms is not None, needs_matrices)
         shapes = float(source.df), source.is_inverse, self._is_weighed, float(own.df_gap), float(own.power)
         numbers = Numbers(*shapes, float(self.values.floor), prior, function)
-        records, sizes = np.empty((count, 3 + 4 * scaling.shape[1])), np.empty(count, np.int64)
+        records, sizes = np.empty((count, record_length(scaling.shape[1]))), np.empty(count, np.int64)
         tails = np.empty((count, self.layout.block_size))
         rows = np.zeros(0) if out is None else out.reshape(-1)
         # Arrays that came to a worker by pickle may be read-only, which would be a second signature.

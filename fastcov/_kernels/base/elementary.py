@@ -44,6 +44,13 @@ def log(x: Real) -> Real:
 
 
 @inline
+def log1p(x: Real) -> Real:
+    """log(1 + x), with what the sum rounds away put back."""
+    rounded = 1.0 + x
+    return log(rounded) + (x - (rounded - 1.0)) / rounded
+
+
+@inline
 def _power_of_two(k: Real) -> Real:
     return from_bits(to_bits(k + (_ROUNDER + _EXPONENT_BIAS)) << _MANTISSA_BITS)
 

@@ -13,6 +13,7 @@ from ..random.bits import State, next_uniform
 from ..weights.callback import call_prior
 from . import separable
 from .hamiltonian import mover
+from .separable import pivot_place
 from .workspace import Chains, row_of
 
 # Positions beyond this have diverged, and their matrices would be unfair to the user's function.
@@ -65,7 +66,7 @@ def _log_prior(chains: Chains, model: Model, position: Grid, value: Real) -> Rea
     d, stack, distance = chains.d, model.stack, zero_lanes(LANES)
     results, distances = seen_as(model.log_priors, 0.0), seen_as(model.distances, 0.0)
     for j in range(d):
-        distance = at_least(absolute(position[j * (j + 3) // 2]), distance)
+        distance = at_least(absolute(position[pivot_place(j)]), distance)
     separable.fill_factor(chains, model.stand_in, position)
     gram(chains.factor, d, chains.covariance)
     matrices, count = seen_as(chains.covariance, 0.0), 0
@@ -103,7 +104,7 @@ def _log_density(chains: Chains, model: Model, position: Grid, gradient: Grid, w
     for j in range(d):
         for i in range(j + 1):  # takes out what the fit added to the scatter
             value = fma(0.5 * inverse[i, j], added[i, j], value)
-        value = fma(separable.jacobian_power(d, j) - chains.counts[j], position[j * (j + 3) // 2], value)
+        value = fma(separable.jacobian_power(d, j) - chains.counts[j], position[pivot_place(j)], value)
     return _log_prior(chains, model, position, value)
 
 
@@ -125,7 +126,7 @@ def adopt(state: State, chains: Chains, model: Model) -> State:
     trial = chains.hamiltonian.trial
     separable.fill_position(chains, model.stand_in, trial)
     for j in range(chains.d):
-        gain = fma(2 * model.stand_in.power, position[j * (j + 3) // 2] - trial[j * (j + 3) // 2], gain)
+        gain = fma(2 * model.stand_in.power, position[pivot_place(j)] - trial[pivot_place(j)], gain)
     gain = _log_prior(chains, model, trial, gain) - _log_prior(chains, model, position, zero_lanes(LANES))
     state, uniform = next_uniform(state)
     is_accepted = log(uniform) < gain

@@ -9,19 +9,19 @@ import numpy as np
 
 from ..base.blocks import BlockKernel
 from ..base.compilation import as_written, bind, glue, inline, subroutine
-from ..base.memory import Arena, Grid, copy, grid_of, new_arena, part, release, seen_as, zeros
+from ..base.memory import Arena, Grid, copy, grid_of, new_arena, part, release, zeros
 from ..base.simd import LANES, zero_lanes
 from ..linalg.transfer import entry_places, store, store_matrices
 from ..linalg.triangular import gram, square
 from ..random.bartlett import new_noise
-from ..random.bits import Key, State, start_block
+from ..random.bits import Key, State, start_segment
 from .hamiltonian import tune
 from .imputation import MissingCells, draw_mean, impute, new_imputer
 from .rare_pairs import RarePairs, new_pair_mover, pair_step
 from .student.sweep import student_augmenter
-from .workspace import Chains, Hamiltonian, level_count, of_level, row_of
+from .workspace import Chains, Hamiltonian, level_count, of_block, of_level, row_of
 
-# Bound for each kernel by `chain_kernel`.
+# Bound for each kernel by `chain_kernel` or `student_kernel`.
 _step: Any = None
 _new_augmenter: Any = None
 _augment: Any = None
@@ -127,10 +127,10 @@ def _run_chains(
         model = _step.new_model(arena, problem.parameters, item, chains)
         record, augmenter = _new_augmenter(arena, problem.latent, d, item, block)
         levels, covariance, pivots = level_count(chains), chains.covariance, zeros(arena, 1, d, zero)
-        centres = part(_of_block(states.centres, block), 0, states.centres.shape[1] // (LANES * d), d)
+        centres = part(of_block(states.centres, block), 0, states.centres.shape[1] // (LANES * d), d)
         places = entry_places(arena, covariance, d, True)
         for iteration in range(schedule.start, schedule.stop):
-            state = start_block(key, block << 36 | iteration)
+            state = start_segment(key, block, iteration)
             is_stale = is_augmented or iteration == schedule.start
             state, accepted = _step.move(state, chains, model, schedule.leapfrog_steps, is_stale)
             gain = 0.0  # at which an augmenter tunes its own moves
@@ -156,19 +156,14 @@ def _run_chains(
                 store(record, records, chain, 1)
         for i in range(levels * d):
             scatter = of_level(chains, chains.scatters, i // d)
-            copy(scatter, i % d * scatter.columns, d, _of_block(states.scatters, block), i * d)
+            copy(scatter, i % d * scatter.columns, d, of_block(states.scatters, block), i * d)
         release(arena)
-
-
-@inline
-def _of_block(states: np.ndarray, block: int) -> Grid:
-    return row_of(seen_as(grid_of(states), zero_lanes(LANES)), block)
 
 
 @subroutine
 def new_chains(arena: Arena, bounds: Grid, counts: Grid, callback: int, states: States, block: int) -> Chains:
     as_written()
-    d, zero, position = counts.size, zero_lanes(LANES), _of_block(states.positions, block)
+    d, zero, position = counts.size, zero_lanes(LANES), of_block(states.positions, block)
     identity = square(arena, d, zero)
 
     def matrix() -> Grid:
@@ -177,7 +172,7 @@ def new_chains(arena: Arena, bounds: Grid, counts: Grid, callback: int, states: 
     def vector() -> Grid:
         return zeros(arena, 1, position.size, zero)
 
-    log_step_size, mass = _of_block(states.log_step_sizes, block), _of_block(states.masses, block)
+    log_step_size, mass = of_block(states.log_step_sizes, block), of_block(states.masses, block)
     chains = Chains(
         d,
         bounds,
@@ -201,5 +196,5 @@ def new_chains(arena: Arena, bounds: Grid, counts: Grid, callback: int, states: 
     )
     for i in range(level_count(chains) * d):
         scatter = of_level(chains, chains.scatters, i // d)
-        copy(_of_block(states.scatters, block), i * d, d, scatter, i % d * scatter.columns)
+        copy(of_block(states.scatters, block), i * d, d, scatter, i % d * scatter.columns)
     return chains

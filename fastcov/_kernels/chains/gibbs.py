@@ -30,7 +30,7 @@ from ..random.bartlett import (
     new_noise,
     set_df,
 )
-from ..random.bits import Key, start_block
+from ..random.bits import Key, start_segment
 from ..random.variates import set_chi_df
 
 # Bound for each kernel by `gibbs_kernel`.
@@ -120,7 +120,7 @@ def _run_chains(
                 set_chi_df(noise.table, (2 * step + 1) * d + k, zero + state_df)
         draw = max(0, start - warmup) // thin
         for begin in range(start, stop, segment_size):
-            draw_round(start_block(key, block << 36 | begin // segment_size), noise)
+            draw_round(start_segment(key, block, begin // segment_size), noise)
             for step in range(min(segment_size, stop - begin)):
                 keep = begin + step + 1 == warmup + (draw + 1) * thin
                 _sweep(noise, step, chains, keep, work)

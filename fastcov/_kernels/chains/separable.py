@@ -162,6 +162,12 @@ def log_density(chains: Chains, model: Model, position: Grid, gradient: Grid, wa
 
 
 @inline
+def pivot_place(j: int) -> int:
+    """Where the log of column j's residual sd stands in the position."""
+    return j * (j + 3) // 2
+
+
+@inline
 def jacobian_power(d: int, j: int) -> int:
     """Of pivot j, in the Jacobian from the position to Sigma."""
     return 2 * (d - j)
@@ -259,4 +265,4 @@ def resize(chains: Chains, model: Any, log_size: Real) -> None:
 @inline
 def shift_pivots(position: Grid, d: int, log_size: Real) -> None:
     for j in range(d):
-        position[j * (j + 3) // 2] += 0.5 * log_size
+        position[pivot_place(j)] += 0.5 * log_size

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..base.compilation import as_written, inline, subroutine
-from ..base.memory import Arena, Grid, grid_of, part
+from ..base.memory import Arena, Grid, grid_of, part, seen_as
 from ..base.simd import LANES, Real, zero_lanes
 from ..linalg.transfer import load
 from ..linalg.triangular import cholesky, solve, square
@@ -69,6 +69,12 @@ def of_level(chains: Chains, stack: Grid, level: int) -> Grid:
 @inline
 def row_of(grid: Grid, index: int) -> Grid:
     return part(grid, index * grid.columns, 1, grid.columns)
+
+
+@inline
+def of_block(states: np.ndarray, block: int) -> Grid:
+    """A block's row of an array that has the lanes last, as vectors."""
+    return row_of(seen_as(grid_of(states), zero_lanes(LANES)), block)
 
 
 @subroutine

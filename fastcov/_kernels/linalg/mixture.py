@@ -8,7 +8,7 @@ import numpy as np
 
 from ..base.blocks import BlockKernel
 from ..base.compilation import as_written, inline, subroutine
-from ..base.elementary import exp, log
+from ..base.elementary import exp, log, log1p
 from ..base.memory import Grid, grid_of, new_arena, part, release, seen_as, zeros
 from ..base.simd import LANES, Real, absolute, at_least, at_most, fma, sqrt, where, zero_lanes
 
@@ -84,16 +84,10 @@ def _add_row(group: Grid, factor: Grid, logs: Grid, cells: Grid, tallies: Grid) 
         for j in range(k + 1, cells.size):
             cells[j] = fma(whitened, factor[k, j], cells[j])
         if tallies.rows > 1 or k == cells.size - 1:
-            of_t = (df + float(k + 1)) * _log1p(at_most(distance / df, -NOTHING))
+            of_t = (df + float(k + 1)) * log1p(at_most(distance / df, -NOTHING))
             so_far = fma(-0.5, where(df < np.inf, of_t, distance), logs[k])
             _tally(log_weight + so_far - before, part(tallies, 3 * min(k, tallies.rows - 1), 1, 3))
             before = so_far
-
-
-@inline
-def _log1p(x: Real) -> Real:
-    rounded = 1.0 + x
-    return log(rounded) + (x - (rounded - 1.0)) / rounded
 
 
 @inline

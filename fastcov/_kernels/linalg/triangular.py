@@ -6,7 +6,6 @@ is done in tiles of four rows by one strip of columns, which stay in registers. 
 """
 
 from ..base.compilation import as_written, inline, subroutine
-from ..base.elementary import log
 from ..base.memory import STRIP, Arena, Grid, lanes_in, load_strip, store_strip, zeros
 from ..base.simd import LANES, Real, fma, sqrt, zero_lanes
 
@@ -142,7 +141,7 @@ def add_gram(rows: Grid, count: int, d: int, out: Grid) -> None:
 
 
 # What `product` may assume about an operand.
-FULL, UPPER, MIRROR, FULL_TRANSPOSED, UPPER_TRANSPOSED = range(5)
+FULL, UPPER, FULL_TRANSPOSED, UPPER_TRANSPOSED = range(4)
 
 
 @subroutine
@@ -151,20 +150,18 @@ def product(
 ) -> None:
     """out = left @ right in full, of shape (rows, inner) times (inner, columns).
 
-    `kind` describes the left operand as it is stored, and whether to transpose it. If it is the MIRROR
-    image of the right one, only the upper triangle of the result is needed.
+    `kind` describes the left operand as it is stored, and whether to transpose it. `is_upper` if the
+    right one is upper triangular.
     """
     as_written()
     rows, inner, columns = shape
     step = STRIP // lanes_in(out)
     for j in range(0, columns, step):
-        for i in range(0, min(j + step, rows) if kind == MIRROR else rows, _ROWS):
-            stop = min(
-                i + _ROWS if kind == UPPER_TRANSPOSED else inner, j + step if is_upper else inner, inner
-            )
-            _store_tile(
-                out, i, j, _tile(left, right, i, j, i if kind == UPPER else 0, stop, kind >= FULL_TRANSPOSED)
-            )
+        reach = min(j + step, inner) if is_upper else inner
+        for i in range(0, rows, _ROWS):
+            start = i if kind == UPPER else 0
+            stop = min(i + _ROWS, reach) if kind == UPPER_TRANSPOSED else reach
+            _store_tile(out, i, j, _tile(left, right, i, j, start, stop, kind >= FULL_TRANSPOSED))
 
 
 # Which terms k `upper_product` sums for an entry (i, j). The others must be zero.
@@ -207,12 +204,10 @@ def cholesky(matrix: Grid, d: int, out: Grid) -> None:
 
 
 @subroutine
-def invert(matrix: Grid, d: int) -> Real:
-    """Invert a small positive definite matrix in place, by Gauss-Jordan, and return its log determinant."""
+def invert(matrix: Grid, d: int) -> None:
+    """Invert a small positive definite matrix in place, by Gauss-Jordan."""
     as_written()
-    log_det = zero_lanes(LANES)
     for k in range(d):
-        log_det += log(matrix[k, k])
         reciprocal = 1.0 / matrix[k, k]
         for i in range(d):
             if i != k:
@@ -223,7 +218,6 @@ def invert(matrix: Grid, d: int) -> Real:
         for j in range(d):
             matrix[k, j] *= reciprocal
         matrix[k, k] = reciprocal
-    return log_det
 
 
 @inline

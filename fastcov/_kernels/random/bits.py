@@ -32,6 +32,7 @@ _LOW_WORD = np.uint64(2**32 - 1)
 _PHILOX_MULTIPLIERS = (np.uint64(0xD2511F53), np.uint64(0xCD9E8D57))
 _PHILOX_KEY_STEPS = (np.uint64(0x9E3779B9), np.uint64(0xBB67AE85))
 _SECOND_HALF = np.uint64(2**31)
+_SEGMENT_BITS = 36
 
 
 @subroutine
@@ -63,6 +64,12 @@ def start_block(key: Key, block: int) -> State:
     """One stream for each lane of a block."""
     as_written()
     return start_stream(key, lane_numbers() + np.uint64(LANES * block))
+
+
+@inline
+def start_segment(key: Key, block: int, segment: int) -> State:
+    """For chains that can pause: each segment of a block's run has its own streams."""
+    return start_block(key, block << _SEGMENT_BITS | segment)
 
 
 @inline

@@ -30,9 +30,14 @@ from ..base.simd import Real, at_least, false_lanes, fma, lane_max, lane_sum, sp
 NO_SHIFT = -1e308  # finite, so that a log weight of -inf minus it is not NaN
 
 
+def record_length(size: int) -> int:
+    """For so many values."""
+    return 3 + 4 * size
+
+
 def empty_records(count: int, size: int) -> np.ndarray:
     """Each for so many values."""
-    records = np.zeros((count, 3 + 4 * size))
+    records = np.zeros((count, record_length(size)))
     records[:, 0] = NO_SHIFT
     return records
 

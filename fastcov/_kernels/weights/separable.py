@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from ..base.compilation import as_written
-from ..base.elementary import log
+from ..base.elementary import log, log1p
 from ..base.memory import Grid, seen_as
 from ..base.simd import fma, sqrt
 from .rounds import Place, Round
@@ -35,8 +35,6 @@ def weigh_sds(this: Round, place: Place, out: Grid) -> None:
             if linear or reciprocal:
                 total -= fma(variance, linear, reciprocal) / sqrt(variance)
             if bend_power:
-                excess = bend * variance
-                rounded = 1.0 + excess
-                total -= bend_power * (log(rounded) + (excess - (rounded - 1.0)) / rounded)
+                total -= bend_power * log1p(bend * variance)
             log_weights[group] = total
         diagonal += terms.rows - i

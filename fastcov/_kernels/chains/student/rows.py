@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ...base.compilation import as_written, inline, subroutine
-from ...base.memory import Arena, Grid, grid_of, part, seen_as, zeros
+from ...base.memory import Arena, Grid, grid_of, part, zeros
 from ...base.simd import LANES, Real, fma, lane_sum, sqrt, where, zero_lanes
 from ...linalg.triangular import FULL, add_cross_products, product, rectangle, square
 from ...random.bits import State
 from ...random.variates import ChiTable, chi_table, normals_to_chis, set_chi_df
 from ...random.ziggurat import fill_normal
 from ..imputation import ALIASED, back_substitute, factorise, fill_precision, regress
-from ..workspace import Chains, level_count, row_of
+from ..workspace import Chains, level_count, of_block, row_of
 
 # The places in a row of `StudentRows.runs`.
 START, STOP, LEVEL, SEEN, FIRST_GAP = range(5)
@@ -65,7 +65,7 @@ def new_weigher(arena: Arena, given: StudentRows, d: int, item: int, block: int)
     as_written()
     (sets, n, width), zero = given.rows.shape, zero_lanes(LANES)
     chunk, terms = max(16, _CELLS_IN_CHUNK // (width + 1)), width + 1 - d
-    roots = row_of(seen_as(grid_of(given.roots), zero), block)
+    roots = of_block(given.roots, block)
     return Weigher(
         part(grid_of(given.rows), item % sets * n * width, n, width),
         grid_of(given.runs),

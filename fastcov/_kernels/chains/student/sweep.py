@@ -8,13 +8,13 @@ import numpy as np
 
 from ...base.compilation import as_written, bind, glue, inline, subroutine
 from ...base.elementary import exp
-from ...base.memory import Arena, Grid, grid_of, part, seen_as, zeros
+from ...base.memory import Arena, Grid, grid_of, part, zeros
 from ...base.simd import LANES, fma, zero_lanes
 from ...linalg.triangular import solve
 from ...random.bits import State
 from ..imputation import draw_mean
 from ..rare_pairs import FIRST_COLUMN, OFFSET, WIDTH, PairMover, RarePairs, new_pair_mover, pair_step
-from ..workspace import Chains, row_of
+from ..workspace import Chains, of_block, row_of
 from .rows import StudentRows, Weigher, draw_weights, measure, new_weigher, renew_scatters
 from .tails import DfPrior, rate, tail_mover
 
@@ -53,7 +53,7 @@ def _new_sweeper(
 ) -> tuple[Grid, Sweeper]:
     rows, record = given[0], zeros(arena, 1, 2 * d + 1, zero_lanes(LANES))
     weigher = new_weigher(arena, rows, d, item, block)
-    tuning = row_of(seen_as(grid_of(rows.tuning), zero_lanes(LANES)), block)
+    tuning = of_block(rows.tuning, block)
     df_prior = DfPrior(rows.df_priors[item, 0], rows.df_priors[item, 1], rows.df_priors[item, 2])
     return record, Sweeper(weigher, record, tuning, df_prior, _new_pairs(arena, given[1], d))
 
