@@ -25,6 +25,12 @@ def column_label(names: Names, column: int) -> str:
     return str(column) if names is None else f"{column} ({names[column]!r})"
 
 
+def column_list(names: Names, columns: Sequence[int] | np.ndarray, most: int = 8) -> str:
+    """The labels of so many, and a count of the others."""
+    labels = ", ".join(column_label(names, int(column)) for column in columns[:most])
+    return f"{labels} and {len(columns) - most} more" if len(columns) > most else labels
+
+
 def real_cells(cells: np.ndarray, names: Names, first_row: int = 0, first_column: int = 0) -> np.ndarray:
     """Rows of shape (..., n, d), not copied if they are numbers already. A missing cell is NaN."""
     if np.ma.is_masked(cells):

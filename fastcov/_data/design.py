@@ -9,7 +9,7 @@ import scipy
 
 from .. import _checks as checks
 from .frames import is_instance
-from .sketch import Sketch, sketch_of
+from .sketch import LEAST_CAPACITY, Sketch, sketch_of
 from .table import Table, refuse_matrix, table_of
 
 MOST_TERMS = 256  # of a mean that the chains must draw
@@ -26,7 +26,8 @@ class Block(NamedTuple):
         """Of the cells, a rough size of their residuals that shows which rows are extreme, and the groups."""
         if not budget:
             return None
-        sizes = np.zeros(len(self.cells)) if before is None and len(self.cells) < 512 else self._sizes(dim)
+        is_short = before is None and len(self.cells) < LEAST_CAPACITY
+        sizes = np.zeros(len(self.cells)) if is_short else self._sizes(dim)
         return sketch_of(np.column_stack([self.cells, sizes, self.groups]), self.weights, budget, before)
 
     def _sizes(self, dim: int) -> np.ndarray:

@@ -173,7 +173,7 @@ class Regression(NamedTuple):
         if not self.groups.counts.any():
             sketch = other.sketch
         elif self.sketch and other.sketch:
-            rows, head = (
+            rows, head = (  # with their groups renumbered; the last term keeps a NaN
                 np.column_stack([x[:, :-1], places[np.nan_to_num(x[:, -1]).astype(int)] + 0 * x[:, -1]])
                 for x in (other.sketch.rows, other.sketch.head)
             )

@@ -13,6 +13,7 @@ from .._kernels.linalg.moments import rows_in_block
 # Budgets, in cells: for intervals, and for no more than the remarks in a summary.
 FULL, GLANCE = 2**18, 2**14
 
+LEAST_CAPACITY = 512  # rows, however small the budget
 _ROWS_TO_SEARCH_ALL = 2**19  # a sample of this size would have every block searched
 _STANDS_OUT = 3.0  # times a usual block's spread, as in one that holds a rare event
 _PLACES = np.arange(FULL // 16)
@@ -100,7 +101,7 @@ def sketch_of(
 ) -> Sketch:
     """Of some rows (..., n, d), and of those `before` them. `spreads` may come from `moments_of`."""
     n, d = cells.shape[-2:]
-    capacity = max(budget // min(max(d, 16), 128), 512)
+    capacity = max(budget // min(max(d, 16), 128), LEAST_CAPACITY)
     first: slice | np.ndarray = slice(capacity // 4)
     if n <= capacity:
         first = slice(n)

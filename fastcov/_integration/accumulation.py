@@ -19,7 +19,7 @@ from .._runtime.executors import in_order
 from .._runtime.progress import Progress
 from .._runtime.threads import thread_count
 from .._runtime.workers import with_workers
-from .sampler import Sampler
+from .sampler import Sampler, power_of_two_in
 
 _CHUNKS_IN_TASK = 32
 _FEWEST_DRAWS_TO_STOP = 2**14
@@ -96,14 +96,14 @@ def _chunks(
     """Under a rule they start short. Sobol points are at their best in 2^k or 3 times 2^k of them."""
     block_size, sequences = sampler.layout
     count, longest, start = len(sampler.layout.blocks(draws)), sampler.chunk_size, 0
-    shortest = max(sequences, 1 << (_FEWEST_DRAWS_TO_STOP // block_size).bit_length() >> 1)
+    shortest = max(sequences, power_of_two_in(_FEWEST_DRAWS_TO_STOP // block_size))
     while start < count:
-        step = min(longest, max(shortest, 1 << start.bit_length() >> 2)) if has_rule else longest
+        step = min(longest, max(shortest, power_of_two_in(start) // 2)) if has_rule else longest
         stop = min(start + step, count)
-        done, is_round = min(stop * block_size, draws), stop // (stop & -stop) in (1, 3)
+        done, odd_part = min(stop * block_size, draws), stop // (stop & -stop)
         # The largest weights of a longer run are a smaller share of these draws, so this is margin enough.
         size = tail_size(min(draws, 4 * done) if has_rule else draws)
-        yield _Chunk(range(start, stop), done, size, has_rule and (is_round or not sampler.is_sobol))
+        yield _Chunk(range(start, stop), done, size, has_rule and (odd_part <= 3 or not sampler.is_sobol))
         start = stop
 
 
@@ -181,10 +181,8 @@ def run(
             merge_records(np.array(record), 0, totals)
             bar.advance(chunk.done - done)
             done = chunk.done
-            sums = (
-                WeightedSums(totals, layout.lengths(done)) if chunk.may_stop and totals[:, 1].any() else None
-            )
-            if is_enough and sums and is_enough(sums):
+            may_stop = chunk.may_stop and totals[:, 1].any()
+            if is_enough and may_stop and is_enough(sums := WeightedSums(totals, layout.lengths(done))):
                 return sums, tail.values()
     if not (np.isfinite(totals[:, :3]).all() and totals[:, 1].any()):
         raise ValueError(NO_WEIGHT)

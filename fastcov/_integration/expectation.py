@@ -12,13 +12,13 @@ from .._runtime.progress import Progress
 from .._runtime.seeds import Seed, generator, new_key
 from .._warnings import UnreliableRunWarning, warn_caller
 from .accumulation import WeightedSums, run
-from .functions import Function, check_function, evaluate, is_thread_safe
+from .functions import TYPICAL_DRAWS, Function, check_function, evaluate, is_thread_safe
 from .fused import FusedSampler, Source
 from .sampler import Entries, Sampler
 from .sobol import Points, check_points, uses_sobol
 
 _NEGLIGIBLE_LOG_WEIGHT = -30.0  # beside the mean weight
-_TYPICAL_DRAWS = 5
+_FEWEST_TO_JUDGE = 100  # effective draws, for their spread to decide `rtol`
 _DRAWS_WORTH_COMPILING = 10_000  # a loop around a compiled function, in one block
 _USUAL_DRAWS, _MOST_DRAWS_FOR_RTOL = 100_000, 10**7  # of `independent_mean`
 
@@ -86,7 +86,9 @@ def _estimate(function: Function, sums: WeightedSums) -> Estimate:
 
 def _is_enough(function: Function, rtol: float, sums: WeightedSums) -> bool:
     mean, mcse, _ = _estimate(function, sums)
-    return not np.isfinite(mean).all() or (sums.ess >= 100 and is_accurate(mean, mcse, sums.ess, rtol))
+    if not np.isfinite(mean).all():
+        return True
+    return sums.ess >= _FEWEST_TO_JUDGE and is_accurate(mean, mcse, sums.ess, rtol)
 
 
 def _typical(sampler: Sampler, draws: int, floor: float) -> np.ndarray:
@@ -96,7 +98,7 @@ def _typical(sampler: Sampler, draws: int, floor: float) -> np.ndarray:
         for count in (fewer, draws) if block == 0 else (draws,):
             matrices, log_weights = sampler.draws_of(range(block, block + 1), count, 1)
             if (is_heavy := log_weights >= floor).any():
-                return matrices[is_heavy][:_TYPICAL_DRAWS]
+                return matrices[is_heavy][:TYPICAL_DRAWS]
     raise ValueError(f"none of the {draws:,} draws has any weight; allow more")
 
 
@@ -145,7 +147,8 @@ def independent_mean(request: Request, draw: Callable[[int, Seed], Iterable[np.n
     """Over the blocks (count, *batch, d, d) of so many independent draws, which no kernel can make."""
     if request.points == "sobol" or request.executor is not None:
         raise ValueError('this posterior is a mixture, which takes neither points="sobol" nor an executor')
-    draws = request.draws or (_USUAL_DRAWS if request.rtol is None else _MOST_DRAWS_FOR_RTOL)
+    rtol = request.rtol
+    draws = request.draws or (_USUAL_DRAWS if rtol is None else _MOST_DRAWS_FOR_RTOL)
     count, centre, total, squares = 0, None, 0.0, 0.0
     for matrices in draw(draws, request.rng):
         values = stream_values(request, matrices)
@@ -155,6 +158,6 @@ def independent_mean(request: Request, draw: Callable[[int, Seed], Iterable[np.n
             total, squares = total + values.sum(0), squares + (values**2).sum(0)
             mean, spread = centre + total / count, np.sqrt(np.maximum(squares - total**2 / count, 0))
         mcse = np.where(np.isfinite(spread), spread / count, np.inf)
-        if request.rtol and count >= 100 and are_accurate(mean, mcse, count, request.rtol, matrices.ndim - 3):
+        if rtol and count >= _FEWEST_TO_JUDGE and are_accurate(mean, mcse, count, rtol, matrices.ndim - 3):
             return Estimate(mean, mcse)
-    return Estimate(mean, mcse, f"{draws:,} draws. Allow more." if request.rtol else "")
+    return Estimate(mean, mcse, f"{draws:,} draws. Allow more." if rtol else "")

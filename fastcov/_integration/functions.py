@@ -17,6 +17,8 @@ from .._kernels.weights.callback import SIGNATURE, function_kernel
 from .._runtime.memory import kernel_input
 from .._runtime.threads import run_in_batches, thread_count
 
+TYPICAL_DRAWS = 5  # that a `Function` is tried on
+
 
 def is_thread_safe(function: Callable[..., Any]) -> bool:
     """Python code holds the GIL, and Numba's threads must not be nested."""

@@ -22,6 +22,11 @@ _PYTHON_SLOWDOWN = 64
 _FLOATS_FOR_ANY_RTOL = 2**35  # about half a minute's worth
 
 
+def power_of_two_in(count: int) -> int:
+    """The largest that is at most the count, or 0."""
+    return 1 << count.bit_length() >> 1
+
+
 class Layout(NamedTuple):
     """The draws are dealt evenly to independent sequences. A *row* is the next block of each."""
 
@@ -113,7 +118,7 @@ class Sampler(abc.ABC):
         usual = 2**17 if self.is_sobol else 100_000
         slowdown = 1 if self.is_compiled else _PYTHON_SLOWDOWN**2 // 8
         most = _FLOATS_FOR_ANY_RTOL // max(2, self.dim) ** 2 // slowdown
-        return usual if rtol is None else max(usual, 1 << most.bit_length() - 1)
+        return usual if rtol is None else max(usual, power_of_two_in(most))
 
     @abc.abstractmethod
     def draws_of(self, blocks: range, draws: int, threads: int) -> tuple[np.ndarray, np.ndarray]:

@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _checks as checks
-from .._data import column_label
+from .._data import column_list
 from .._linalg import diagonal, standardise, upper_factor
 from .gaussian import Likelihood
 from .mean import FlatMean
 
 # An eigenvalue of the correlation matrix this far below the largest is rounding error.
 _RANK_TOLERANCE = 1e-13
-_NAMES_SHOWN = 8
 _MOST_REPEATS = 3  # of each row on average, as in a resample; with more, the columns take few values
 
 
@@ -27,10 +26,7 @@ class Deficiency(NamedTuple):
 
 
 def listed(likelihood: Likelihood, columns: np.ndarray) -> str:
-    labels = [column_label(likelihood.observed.names, column) for column in columns[:_NAMES_SHOWN]]
-    return ", ".join(labels) + (
-        f" and {columns.size - _NAMES_SHOWN} more" if columns.size > _NAMES_SHOWN else ""
-    )
+    return column_list(likelihood.observed.names, columns)
 
 
 def _proper_prior(likelihood: Likelihood) -> str:

@@ -189,7 +189,8 @@ def _sizes(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """Of the rows, in logs. Each common pattern of gaps has its own level, so a run of it is no spell."""
     sizes = np.log(0.1 + seen.mean(1) @ np.square(values) / seen.sum(0).clip(1))
     if not seen.all():
-        _, patterns, counts = np.unique(np.cos(np.arange(len(seen))) @ seen, False, True, True)
+        hashes = np.cos(np.arange(len(seen))) @ seen
+        _, patterns, counts = np.unique(hashes, return_inverse=True, return_counts=True)
         patterns = np.where(counts[patterns] < FEWEST_ROWS, 0, patterns + 1)
         sizes -= (np.bincount(patterns, sizes) / np.bincount(patterns).clip(1))[patterns]
     return _normalised(sizes[None])

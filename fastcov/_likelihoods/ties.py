@@ -15,11 +15,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from .._data import column_label
+from .._data import column_list
 
 LEAST_DF = 1.0
 _KEPT_AT_LEAST_DF = 0.25
-_NAMES_SHOWN = 8
 _ROWS_IN_SEARCH = 2000
 _ROUNDS = 20
 _FLAT = 1e-9  # a plane's thickness, in typical deviations
@@ -42,12 +41,10 @@ class Tie(NamedTuple):
         return self.outside * (df + self.spare - self.pull) / 2
 
     def text(self, names: list[str] | None) -> str:
-        labels = ", ".join(column_label(names, int(column)) for column in self.columns[:_NAMES_SHOWN])
-        labels += f" and {more} more" if (more := self.columns.size - _NAMES_SHOWN) > 0 else ""
-        claim = (
-            f"columns {labels} {'obey one linear relation' if self.is_relation else 'have the same values'}"
-        )
-        claim = claim if self.columns.size > 1 else f"column {labels} has the same value"
+        labels = column_list(names, self.columns)
+        shared = "obey one linear relation" if self.is_relation else "have the same values"
+        is_one = self.columns.size <= 1
+        claim = f"column {labels} has the same value" if is_one else f"columns {labels} {shared}"
         return f"{claim} in {self.inside:,} of {self.inside + self.outside:,} rows"
 
 

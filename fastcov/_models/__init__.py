@@ -1,1 +1,1 @@
-"""What is believed: the interfaces that samplers know, in `base`, and one file for each prior."""
+"""What is believed: the interfaces in `base`, `density` and `target`, and each prior's own files."""

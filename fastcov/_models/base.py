@@ -31,11 +31,15 @@ class ChainStep(NamedTuple):
     scatter: np.ndarray | None = None  # if not simply the likelihood's
     first_run: tuple[int, int, int] | None = None  # as `ChainRun.first_run`, if not the usual one
     has_exact_gradient: bool = True
-    position_is_covariance: bool = False
     has_modes_apart: bool = False
     has_walls: bool = False
     has_graphs: bool = False  # among which chains move too slowly ever to agree closely
     nanoseconds: float = 0  # of a move of one chain, apart from any leapfrog steps
+
+
+def usual_draws(likelihood: Likelihood) -> int:
+    """For each chain of a first run; fewer where they would take much memory."""
+    return 500 if likelihood.dim <= 30 and not likelihood.n.ndim else 252
 
 
 class Component(Protocol):
@@ -123,7 +127,7 @@ class Prior(abc.ABC):
 class SteppedPrior(Prior):
     """A prior with a chain step of its own."""
 
-    has_cheap_levels: ClassVar[bool] = False  # whether its step factorises a level once, or in each gradient
+    has_cheap_levels: ClassVar[bool] = False  # whether a level of monotone gaps adds little to its cost
 
     @abc.abstractmethod
     def chain_step(

@@ -1,4 +1,4 @@
-"""Starting and stopping the helper threads of `_kernels.pool`.
+"""Starting and stopping the helper threads of `_kernels.base.pool`.
 
 They are unknown to `threading`, take no signals and leave before a fork, so the process behaves as it would
 without them. Callers share them, and so never fill the machine more than once.

@@ -1,1 +1,1 @@
-"""How to explore a posterior. These know the interfaces of `_models.base`, and no prior by name."""
+"""How to explore a posterior. These know the interfaces of `_models`, and no prior by name."""

@@ -16,7 +16,7 @@ from .._likelihoods.augmentation import augmentation_of
 from .._likelihoods.gaussian import Likelihood
 from .._likelihoods.monotone import Levels, monotone_order
 from .._linalg import outer
-from .._models.base import Prior, SteppedPrior
+from .._models.base import Prior, SteppedPrior, usual_draws
 from .._models.density import DensityPrior
 from .._runtime.memory import allocate
 from .._runtime.progress import Progress
@@ -106,8 +106,7 @@ class ChainRun:
     @property
     def first_run(self) -> tuple[int, int, int]:
         """Each chain's draws and warm-up, in kept iterations, and its thinning."""
-        is_small = self.likelihood.dim <= 30 and not self.likelihood.n.ndim
-        return self.step.first_run or (500 if is_small else 252, 200, 1)
+        return self.step.first_run or (usual_draws(self.likelihood), 200, 1)
 
     @property
     def seconds(self) -> float:
@@ -170,7 +169,7 @@ class ChainRun:
         (of_sweep, slowness), sweeps = self._sweep_work(), 1
         step, of_draw = self.step, nanoseconds_per_draw(self.likelihood.dim)
         cost = LANES * (200 + step.nanoseconds + 2 * self.leapfrog_steps * of_draw)
-        if of_sweep and (step.nanoseconds or self.leapfrog_steps) and not step.position_is_covariance:
+        if of_sweep and step.nanoseconds:
             # Sweeps that cost less than a move of the hyperparameters are worth repeating.
             sweeps = max(1, min(round(2 * slowness - 1.5), round(cost / of_sweep)))
         return cost + sweeps * of_sweep, sweeps

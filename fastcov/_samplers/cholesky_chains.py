@@ -9,7 +9,7 @@ import numpy as np
 from .._kernels.chains import black_box, separable
 from .._likelihoods.gaussian import Likelihood
 from .._linalg import diagonal, outer
-from .._models.base import ChainStep
+from .._models.base import ChainStep, usual_draws
 from .._models.density import DensityPrior
 from .._models.target import Tails, Target
 from .modes import Modes, modes_of
@@ -45,10 +45,9 @@ def cholesky_step(
         likelihood.sample_sds(),
         Tails._make(map(stacked, zip(*(target.tails for target in targets), strict=True))),
         leapfrog_steps=max(3, round(1.1 * math.sqrt(d))) if is_round else 8 if d < 16 else 16,
-        first_run=(500 if d <= 30 and not batch else 252, 100, 2) if is_round else None,
+        first_run=(usual_draws(likelihood), 100, 2) if is_round else None,
         acceptance=0.8 if has_gradient else 0.4,
         has_exact_gradient=has_gradient,
-        position_is_covariance=True,
         has_modes_apart=any(each.are_apart for _, each in found),
         has_walls=any(each.have_walls for _, each in found),
     )

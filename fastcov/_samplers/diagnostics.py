@@ -17,6 +17,7 @@ from .._kernels.chains.autocovariance import products_kernel
 from .._kernels.chains.ranks import BULK, FOLDED, rank_kernel
 from .._runtime.memory import kernel_input
 from .._runtime.threads import run_blocks, thread_count
+from .draws import chunks
 
 _FIRST_LAGS = 12
 _MOST_DIRECT_LAGS = 512  # beyond this an FFT is cheaper
@@ -25,7 +26,7 @@ _FLOATS_IN_CHUNK = 2**16
 _FLOATS_IN_RANKED_CHUNK = 2**17
 
 
-def split(chains: np.ndarray) -> np.ndarray:
+def _split(chains: np.ndarray) -> np.ndarray:
     """Each chain as two halves, without the middle draw of an odd length."""
     half = chains.shape[-1] // 2
     out = np.empty((*chains.shape[:-2], 2 * chains.shape[-2], half))  # in C order, whatever `chains` is in
@@ -70,9 +71,8 @@ class SplitChains:
     @classmethod
     def of(cls, chains: np.ndarray) -> "SplitChains":
         """Chains in C order are not copied, nor if the two axes before the draws are swapped."""
-        is_swapped = (
-            chains.ndim > 2 and not chains.flags.c_contiguous and chains.swapaxes(-3, -2).flags.c_contiguous
-        )
+        is_strided = chains.ndim > 2 and not chains.flags.c_contiguous
+        is_swapped = is_strided and chains.swapaxes(-3, -2).flags.c_contiguous
         draws = kernel_input(chains.swapaxes(-3, -2) if is_swapped else chains)
         n, rows = chains.shape[-1], np.arange(draws.size // chains.shape[-1]).reshape(draws.shape[:-1])
         rows, half = rows.swapaxes(-2, -1) if is_swapped else rows, n // 2
@@ -155,8 +155,8 @@ class Convergence(NamedTuple):
 def convergence(chains: np.ndarray) -> Convergence:
     """The rank-normalised ESS, that of the 5% tails, and the larger of the bulk and folded split R-hats."""
     series = chains.reshape(-1, *chains.shape[-2:])
-    step = max(1, _FLOATS_IN_RANKED_CHUNK // series[0].size)
-    parts = (_convergence(split(series[start : start + step])) for start in range(0, len(series), step))
+    pieces = chunks(len(series), series[0].size, _FLOATS_IN_RANKED_CHUNK)
+    parts = (_convergence(_split(series[piece])) for piece in pieces)
     return Convergence(*(figures.reshape(chains.shape[:-2]) for figures in Convergence.joined(parts)))
 
 
@@ -225,8 +225,6 @@ def pareto_k(largest_log_weights: np.ndarray) -> float:
 
 
 def _pareto_profile(grid: np.ndarray, excess: np.ndarray) -> np.ndarray:
-    step = max(1, _FLOATS_IN_CHUNK // excess.size)
-    shapes = np.concatenate(
-        [np.log1p(-grid[i : i + step, None] * excess).mean(1) for i in range(0, grid.size, step)]
-    )
+    pieces = chunks(grid.size, excess.size, _FLOATS_IN_CHUNK)
+    shapes = np.concatenate([np.log1p(-grid[piece, None] * excess).mean(1) for piece in pieces])
     return excess.size * (np.log(-grid / shapes) - shapes - 1)

@@ -24,6 +24,10 @@ from .weighted_sample import WeightedSample
 
 _SMALLEST_WEIGHTS_ESS = 100
 _LARGEST_PARETO_K = 0.7
+_NEARLY_ALL = 0.9  # of the draws; with an ESS above it, a heavy tail among the weights does no harm
+_COLLAPSED_SHARE = 0.02
+_SMALLEST_ESS_OVER_MODES = 50
+_DRAWS_OVER_MODES = 4000
 _LARGEST_MEAN = 1e100  # in units in which the posterior is near 1
 
 # For `sample_if_it_suits`.
@@ -66,19 +70,15 @@ def weighted_sample(
         options = options._replace(points="random")
     sample = _judged(_run(weighed, source, modes, options, rng), is_adaptive)
     problems, draws, rtol = sample.problems, sample.sums.draws, options.rtol
-    if problems and is_adaptive and sample.sums.ess < 0.02 * draws:
+    if problems and is_adaptive and sample.sums.ess < _COLLAPSED_SHARE * draws:
         raise RuntimeError(f"no inverse Wishart is close enough to this posterior. {problems[0]}")
-    if not (
-        is_adaptive
-        or is_prior
-        or problems
-        or any(_has_finite_variance(target, each) for each in source.components)
-    ):
+    is_unchecked = not (is_adaptive or is_prior or problems)  # a given proposal, whose weights look good
+    if is_unchecked and not any(_has_finite_variance(target, each) for each in source.components):
         problems.append(
             "The proposal has lighter tails than the posterior, so the estimates have infinite variance and "
             'mcse is too small. Use proposal="adaptive", or lower the proposal\'s df and scale.'
         )
-    if not (is_adaptive or is_prior or problems) and _ess_over_modes(target, modes, source, draws, rng) < 50:
+    elif is_unchecked and _ess_over_modes(target, modes, source, draws, rng) < _SMALLEST_ESS_OVER_MODES:
         problems.append(
             "The posterior has several modes and the proposal hardly reaches one of them, so the estimates "
             'are wrong by more than mcse. Use proposal="adaptive".'
@@ -103,7 +103,7 @@ def sample_if_it_suits(
         return None
     draws = 2 ** math.ceil(math.log2(min(_MOST_DRAWS, _WANTED_ESS / share)))
     sample = _run(target, source, modes, Options(draws, progress=progress), rng)
-    is_good = sample.pareto_k < largest_k or sample.sums.ess > 0.9 * draws
+    is_good = sample.pareto_k < largest_k or sample.sums.ess > _NEARLY_ALL * draws
     return sample if is_good and sample.sums.ess > least_share / 2 * draws else None
 
 
@@ -145,8 +145,7 @@ def _sampler(target: Target, source: Any, entries: Entries, options: Options, ke
 
 def _judged(sample: WeightedSample, is_adaptive: bool) -> WeightedSample:
     ess, k, draws = sample.sums.ess, sample.pareto_k, sample.sums.draws
-    # A heavy tail among weights that are nearly equal does no harm.
-    if ess < _SMALLEST_WEIGHTS_ESS or (k > _LARGEST_PARETO_K and ess < 0.9 * draws):
+    if ess < _SMALLEST_WEIGHTS_ESS or (k > _LARGEST_PARETO_K and ess < _NEARLY_ALL * draws):
         advice = "Use fit(data, prior)" if is_adaptive else 'Use proposal="adaptive"'
         sample.problems.append(
             f"The importance weights cannot be trusted: the ESS of {draws:,} draws is {ess:.1f} "
@@ -176,8 +175,8 @@ def _ess_over_modes(
     """What a proposal's ESS would be if it had met every mode, judged from draws that do meet them."""
     if not modes.fits[1:]:
         return math.inf
-    pilot = (cover := _adapted(target, modes, rng)[0]).rvs(4000, rng=rng)
+    pilot = (cover := _adapted(target, modes, rng)[0]).rvs(_DRAWS_OVER_MODES, rng=rng)
     log_weights = target.log_weights(cover, pilot)
     pilot, log_weights = pilot[log_weights > -np.inf], log_weights[log_weights > -np.inf]
     squares = scipy.special.logsumexp(2 * log_weights + cover.logpdf(pilot) - source.logpdf(pilot))
-    return draws * math.exp(2 * scipy.special.logsumexp(log_weights) - squares) / 4000
+    return draws * math.exp(2 * scipy.special.logsumexp(log_weights) - squares) / _DRAWS_OVER_MODES

@@ -19,6 +19,7 @@ _MOST_CLIMBS = 40
 _MOST_COLUMNS_FITTED_IN_FULL = 20
 _NEGLIGIBLE = 15.0  # a mode is dropped if its log mass, and that times its size, are this far below the best
 _DRAWS_IN_PILOT = 256
+_SHALLOW, _DEEP = 1, 5  # dips in the log density: one that parts no modes, and one that chains hardly cross
 
 
 class Modes(NamedTuple):
@@ -56,13 +57,13 @@ def _search(target: Target, fit: InverseWishart, rng: np.random.Generator) -> Mo
     modes = [first := _surveyed(target, fit, rng)]
     starts = np.concatenate([candidates(target, first.summit, rng), mirror_images(first.summit, rng)])
     starts = starts[heights(target, starts) > -np.inf]
-    blind = _surprising(target, first, starts[sags(target, starts, first.summit) > 1])
-    starts = starts[valley_depths(target, starts, first.summit) > 1]
+    blind = _surprising(target, first, starts[sags(target, starts, first.summit) > _SHALLOW])
+    starts = starts[valley_depths(target, starts, first.summit) > _SHALLOW]
     for _ in range(_MOST_CLIMBS):
         if not blind and not len(starts):
             break
         start = starts[heights(target, starts).argmax()] if len(starts) else blind.pop()
-        starts = starts[valley_depths(target, starts, start) > 1]
+        starts = starts[valley_depths(target, starts, start) > _SHALLOW]
         with contextlib.suppress(ValueError):  # the prior may fail, or be improper, far from the data
             guess = _local(target, start, fit.df)
             if fit.dim > _MOST_COLUMNS_FITTED_IN_FULL:  # the details cost d^2 draws, and few starts need them
@@ -75,12 +76,12 @@ def _search(target: Target, fit: InverseWishart, rng: np.random.Generator) -> Mo
             images = mirror_images(mode.summit, rng)
             starts = np.concatenate([starts, images[heights(target, images) > -np.inf]])
             for known in modes:
-                starts = starts[valley_depths(target, starts, known.summit) > 1]
-            starts = starts[valley_depths(target, starts, mode.summit) > 1]
+                starts = starts[valley_depths(target, starts, known.summit) > _SHALLOW]
+            starts = starts[valley_depths(target, starts, mode.summit) > _SHALLOW]
             modes.append(mode)
     best, *others = sorted(modes, key=lambda mode: -mode.log_mass)
     others = [mode for mode in others if _matters(target, mode, best)]
-    are_apart = any(valley_depths(target, mode.summit[None], best.summit)[0] > 5 for mode in others)
+    are_apart = any(valley_depths(target, mode.summit[None], best.summit)[0] > _DEEP for mode in others)
     fits, _, _, walls = zip(best, *others, strict=True)
     return Modes(list(fits), are_apart, not (len(starts) and others), any(walls))
 
@@ -134,7 +135,7 @@ def _leads_to(target: Target, coarse: InverseWishart, known: _Mode) -> bool:
     return (
         is_as_wide
         and heights(target, centre)[0] > -np.inf
-        and valley_depths(target, centre, known.summit)[0] <= 1
+        and valley_depths(target, centre, known.summit)[0] <= _SHALLOW
     )
 
 
@@ -144,7 +145,8 @@ def _is_same(target: Target, mode: _Mode, known: _Mode) -> bool:
     values = scipy.linalg.eigvalsh(known.fit.scale / known.fit.df, mode.fit.scale / mode.fit.df)
     of_centre = known.fit.df / 2 * (values - 1 - np.log(values)).sum()
     divergence = of_centre + d * (d + 1) / 4 * (1 / ratio - 1 + np.log(ratio))
-    return divergence < 1 + d * d / 50 and valley_depths(target, mode.summit[None], known.summit)[0] <= 1
+    is_close = divergence < 1 + d * d / 50
+    return is_close and valley_depths(target, mode.summit[None], known.summit)[0] <= _SHALLOW
 
 
 def _matters(target: Target, mode: _Mode, best: _Mode) -> bool:

@@ -8,10 +8,11 @@ import scipy
 
 import fastcov as fc
 
+from .._likelihoods.gaussian import Statistics
 from .._methods.fit import LIKELIHOODS, likelihood_name
 from . import values
 from .output import UsageError, say
-from .reading import Data, Summarised
+from .reading import Data
 
 _PARAMETERS_OF_PRIOR = {
     "factor-shrinkage": {"factors"},
@@ -128,7 +129,7 @@ def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _prior(data: Summarised, arguments: argparse.Namespace) -> Any:
+def _prior(data: Statistics, arguments: argparse.Namespace) -> Any:
     df, scale, d = arguments.prior_df, arguments.prior_scale, data.dim
     match _prior_name(arguments):
         case "factor-shrinkage":

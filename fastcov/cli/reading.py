@@ -11,20 +11,19 @@ from .._data.cells import refuse_covariance
 from .._data.design import Design
 from .._data.files import FileTable, open_table
 from .._data.files.source import Options
-from .._data.incomplete import Incomplete, summarise_blocks
+from .._data.incomplete import summarise_blocks
 from .._data.scatter import Scatter
 from .._data.sketch import FULL
-from .._likelihoods.gaussian import summarise
+from .._likelihoods.gaussian import Statistics, summarise
 from .._likelihoods.student import within_limit
 from .._runtime.workers import with_workers
 from . import values
 from .output import UsageError, say
 
-Summarised = Scatter | Incomplete
 
 
 class Data(NamedTuple):
-    summary: Summarised
+    summary: Statistics
     rows: Table | Design | None  # for Student's likelihood
 
 

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from .._data.incomplete import Incomplete
+from .._likelihoods.gaussian import Statistics
 from ..posterior import Edges
 from ..posterior.quantities import QUANTITIES
 from ..posterior.summary import Section, Summary
-from .reading import Summarised
 
 _SMALLEST_EIGENVALUE = 1e-12  # of a correlation matrix that can be inverted
 
 
-def summary_of_estimate(covariance: np.ndarray, data: Summarised, level: float, of: Sequence[str]) -> Summary:
+def summary_of_estimate(covariance: np.ndarray, data: Statistics, level: float, of: Sequence[str]) -> Summary:
     d, names, sections = len(covariance), data.names or [], []
     if (is_constant := covariance.diagonal() == 0).any():
         raise ValueError(f"column {names[is_constant.argmax()]!r} is constant; choose other --columns")
@@ -34,7 +34,7 @@ def summary_of_estimate(covariance: np.ndarray, data: Summarised, level: float, 
     return Summary(f"Maximum likelihood; n = {data.n}, d = {d}", names, level, sections, {}, [], notes)
 
 
-def as_json(summary: Summary, data: Summarised, edges: Edges | None) -> str:
+def as_json(summary: Summary, data: Statistics, edges: Edges | None) -> str:
     result: dict[str, Any] = {"names": summary.names, "n": data.n}
     for quantity, entries, values in summary.sections:
         result[quantity] = {}

@@ -20,7 +20,7 @@ from .._runtime.seeds import Seed, generator
 from .._runtime.workers import KeepsWorkers, honours_workers
 from .._samplers.draws import Draws, RemadeDraws
 from .edges import Edges
-from .estimates import require_tails
+from .estimates import draws_for_tails, require_tails
 from .export import arviz_data
 from .functions import FunctionOfDraws
 from .predictive import RowMixture, log_densities
@@ -32,7 +32,6 @@ IMPROPER_PRIOR = "the log evidence exists only for a proper prior, and a Jeffrey
 
 # For a posterior that keeps no draws: it makes the usual number, or as few as the least if they are large.
 _USUAL_DRAWS, _FEWEST_DRAWS, _FLOATS_IN_DRAWS = 40_000, 1000, 2**25
-_DRAWS_IN_TAIL, _MOST_DRAWS = 10, 10**6
 
 
 class Posterior(KeepsWorkers, abc.ABC):
@@ -208,9 +207,8 @@ class Posterior(KeepsWorkers, abc.ABC):
         names: Any = of if isinstance(of, list | tuple) else [of]
         for name in names:
             if callable(name):
-                sections.append(
-                    self._of_function(name, self._draws_for(probabilities)).section(probabilities)
-                )
+                function = self._of_function(name, self._draws_for(probabilities))
+                sections.append(function.section(probabilities))
                 continue
             quantity = self._named(name)
             sections.append(self._section(quantity, probabilities))
@@ -238,15 +236,12 @@ class Posterior(KeepsWorkers, abc.ABC):
 
     def _draws(self, fewest: int = 0) -> Draws:
         """For what has no closed form; the same every time. Only fresh draws can heed `fewest`."""
-        count = max(
-            fewest,
-            _FEWEST_DRAWS,
-            min(_USUAL_DRAWS, _FLOATS_IN_DRAWS // (math.prod(self.batch_shape) * self.dim**2)),
-        )
-        return RemadeDraws(self._fill_draws, (*self.batch_shape, self.dim, self.dim), count)
+        shape = *self.batch_shape, self.dim, self.dim
+        count = max(fewest, _FEWEST_DRAWS, min(_USUAL_DRAWS, _FLOATS_IN_DRAWS // math.prod(shape)))
+        return RemadeDraws(self._fill_draws, shape, count)
 
     def _draws_for(self, probabilities: np.ndarray) -> Draws:
-        draws = self._draws(min(math.ceil(_DRAWS_IN_TAIL / probabilities[0]), _MOST_DRAWS))
+        draws = self._draws(draws_for_tails(probabilities))
         if not self.problems:
             require_tails(draws, probabilities)
         return draws
@@ -276,10 +271,9 @@ class Posterior(KeepsWorkers, abc.ABC):
     def _section(self, quantity: Quantity, probabilities: np.ndarray) -> Section:
         low, high = self._quantiles(quantity, probabilities)
         moments = []
+        shape = self.batch_shape + (1,) * (1 + quantity.is_matrix)
         for order, moment in (1, self._mean), (2, self._std):
-            exists = self._has_moment(quantity, order).reshape(
-                self.batch_shape + (1,) * (1 + quantity.is_matrix)
-            )
+            exists = self._has_moment(quantity, order).reshape(shape)
             with np.errstate(all="ignore"):  # in a batch, the items that lack the moment
                 moments.append(np.where(exists, moment(quantity) if exists.any() else low, np.nan))
         entries = quantity.distinct(self.dim)

@@ -1,7 +1,6 @@
 """The posterior under a prior that was fitted to the data."""
 
 import functools
-import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -23,7 +22,6 @@ from .quantities import Quantity, correlation
 
 _DRAWS = 2000
 _FEWEST_DRAWS, _FLOATS_IN_DRAWS = 400, 2**26  # wide matrices get fewer
-_DRAWS_IN_TAIL, _MOST_DRAWS = 10, 10**6
 _FEWEST_COLUMNS_TO_INTERPOLATE = 33
 
 
@@ -143,12 +141,12 @@ class EmpiricalBayesPosterior(ExactPosterior):
     def _quantiles(self, quantity: Quantity, probabilities: np.ndarray) -> np.ndarray:
         if self._is_exact:
             return super()._quantiles(quantity, probabilities)
-        if probabilities[0] * _MOST_DRAWS < 1:
+        if probabilities[0] * (most := estimates.MOST_FRESH_DRAWS) < 1:
             raise ValueError(
-                f"level {1 - 2 * probabilities[0]:.12g} leaves less than one of {_MOST_DRAWS:,} draws in "
+                f"level {1 - 2 * probabilities[0]:.12g} leaves less than one of {most:,} draws in "
                 "each tail; lower it"
             )
-        fewest = min(math.ceil(_DRAWS_IN_TAIL / probabilities[0]), _MOST_DRAWS)
+        fewest = estimates.draws_for_tails(probabilities)
         low, high = self._estimate(functools.partial(estimates.quantiles, probabilities), quantity, fewest)
         if not self._has_moment(quantity, 1).all():
             return np.stack([low, high])
@@ -177,8 +175,6 @@ class EmpiricalBayesPosterior(ExactPosterior):
         return independent_mean(request, self._fresh_draws)
 
     def _fresh_draws(self, count: int, rng: Seed) -> Iterator[np.ndarray]:
-        if self._is_exact:
-            return super()._fresh_draws(count, rng)
         units = outer(self._units)
         return (matrices * units for matrices, _ in MixtureDraws(self._mixture, count, rng).blocks())
 
@@ -186,6 +182,9 @@ class EmpiricalBayesPosterior(ExactPosterior):
         return super()._row_mixture() if self._is_exact else RowMixture(self._draws())
 
     def _fill_draws(self, out: np.ndarray, rng: np.random.Generator) -> None:
+        if self._is_exact:
+            super()._fill_draws(out, rng)
+            return
         start = 0
         for matrices in self._fresh_draws(len(out), rng):
             out[start : (start := start + len(matrices))] = matrices

@@ -1,6 +1,7 @@
 """Means, spreads, quantiles and expectations, each written once against a stream of draws."""
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -14,6 +15,7 @@ from .quantities import Quantity
 
 _FLOATS_IN_PASS = 2**25
 _BINS = 4096
+_DRAWS_IN_TAIL, MOST_FRESH_DRAWS = 10, 10**6
 
 # From the values (*batch, entry, draw), which it may overwrite, and the draws' weights, to (..., entry).
 Statistic = Callable[[np.ndarray, np.ndarray | None], np.ndarray]
@@ -44,6 +46,11 @@ def entry_values(draws: Draws, quantity: Quantity, units: np.ndarray, indices: n
     for matrices, _ in draws.blocks():
         values[..., start : (start := start + len(matrices))] = _values(quantity, matrices, units, indices)
     return values
+
+
+def draws_for_tails(probabilities: np.ndarray) -> int:
+    """The fewest to make afresh for these quantiles."""
+    return min(math.ceil(_DRAWS_IN_TAIL / probabilities[0]), MOST_FRESH_DRAWS)
 
 
 def require_tails(draws: Draws, probabilities: np.ndarray) -> None:
@@ -113,9 +120,8 @@ def expectation(request: Request, draws: Draws, batch_axes: int) -> Estimate:
             raise ValueError(f"{name} does not apply, since this posterior has {draws.count:,} fixed draws")
     if not request.wants_mcse:
         return Estimate(stream_mean(request, draws.blocks()), np.array(np.nan))
-    values = np.moveaxis(
-        np.concatenate([stream_values(request, block) for block, _ in draws.blocks()]), 0, -1
-    )
+    values = np.concatenate([stream_values(request, block) for block, _ in draws.blocks()])
+    values = np.moveaxis(values, 0, -1)
     means, series = mean(values, draws.weights), values.reshape(-1, draws.count)
     with np.errstate(all="ignore"):
         if draws.weights is None and draws.count >= 8:

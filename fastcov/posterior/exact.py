@@ -1,7 +1,7 @@
 """An inverse-Wishart posterior, whose summaries need no random numbers."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ from .._likelihoods.gaussian import Observed
 from .._linalg import broadcast, diagonal, inverse, outer, standardise
 from .._models.target import Tails
 from .._runtime.normals import standard_normal
-from .._runtime.seeds import Seed
 from .._samplers.draws import StoredDraws, chunks
 from ..distributions import InverseWishart, Wishart
 from ..distributions.base import expectation, parameters_of, unchecked
@@ -60,9 +59,6 @@ class ExactPosterior(Posterior):
 
     def _expectation(self, request: Request) -> Estimate:
         return expectation(self._distribution, request)
-
-    def _fresh_draws(self, count: int, rng: Seed) -> Iterator[np.ndarray]:
-        return self._distribution.iter_rvs(count, rng=rng)
 
     def _diagnostics(self) -> dict[str, float]:
         return {} if self._evidence is None or self.batch_shape else {"log evidence": self.log_evidence}

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from .. import _checks as checks
-from .._integration.functions import Function, check_function
+from .._integration.functions import TYPICAL_DRAWS, Function, check_function
 from .._samplers.diagnostics import pareto_k, pareto_tail_size
 from .._samplers.draws import Draws
 from . import estimates
 from .quantities import Quantity
 from .summary import Section
 
-_TYPICAL_DRAWS = 5
 _HEAVIEST_TAIL = 0.8  # its Pareto shape times the order of a moment, which exists only below 1
 
 
@@ -25,7 +24,7 @@ class FunctionOfDraws:
     def __init__(self, func: Callable[[np.ndarray], Any], draws: Draws, sure_order: int) -> None:
         check_function(func)
         first = next(draws.blocks())[0]
-        typical = first.reshape(-1, *first.shape[-2:])[:_TYPICAL_DRAWS]
+        typical = first.reshape(-1, *first.shape[-2:])[:TYPICAL_DRAWS]
         self._function, self._draws, self._sure_order = Function(func, False, typical, 0.0), draws, sure_order
         self._func, self._example, self._units = func, typical[0], np.ones(first.shape[1:-1])
         name = getattr(func, "__name__", "")

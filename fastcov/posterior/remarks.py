@@ -3,7 +3,7 @@
 import math
 
 from .. import _checks as checks
-from .._data import column_label
+from .._data import column_label, column_list
 from .._data.sketch import Sketch, Standardised
 from .._likelihoods.gaussian import Observed
 from .._likelihoods.order import Order, order_of
@@ -73,10 +73,9 @@ def outlier_remarks(sketch: Sketch, observed: Observed) -> list[str]:
 def trend_remarks(order: Order, names: list[str] | None) -> list[str]:
     if not order.trending:
         return []
-    columns = ", ".join(column_label(names, column) for column in order.trending[:_MOST_NAMED])
-    more = f" and {len(order.trending) - _MOST_NAMED} more" if len(order.trending) > _MOST_NAMED else ""
+    columns = column_list(names, order.trending, _MOST_NAMED)
     return [
-        f"The level of column{'s' * (len(order.trending) > 1)} {columns}{more} trends or wanders, as prices "
+        f"The level of column{'s' * (len(order.trending) > 1)} {columns} trends or wanders, as prices "
         "do, so there is no stable covariance to estimate. Fit the changes from row to row, or the returns."
     ]
 
