@@ -34,6 +34,7 @@ class Request(NamedTuple):
     return_mcse: bool
     executor: Executor | None
     rng: Seed
+    workers: int | None
     progress: bool | None
 
     def checked(self) -> "Request":
@@ -111,7 +112,7 @@ def weighted_mean(
     sampler = sampler.of(function := Function(request.func, request.vectorized, typical, floor))
     draws = request.draws or (usual_draws if usual_draws and rtol is None else sampler.default_draws(rtol))
     is_enough = None if rtol is None else functools.partial(_is_enough, function, rtol)
-    sums, _ = run(sampler, draws, is_enough, None, request.executor, request.progress)
+    sums, _ = run(sampler, draws, is_enough, request.workers, request.executor, request.progress)
     shortfall = f"{draws:,} draws. Allow more." if is_enough and not is_enough(sums) else ""
     return _estimate(function, sums)._replace(shortfall=shortfall)
 

@@ -55,8 +55,8 @@ def importance(
         Scrambled Sobol points, or independent draws. By default whichever gives less error for the time;
         ``proposal="prior"`` keeps to independent draws.
     executor : concurrent.futures.Executor, optional
-        Run the draws there, as with a Dask ``client.get_executor()``, by default on one thread in each
-        task. The result does not depend on it.
+        Run the draws there, as with a Dask ``client.get_executor()``, on one thread in each task unless
+        `workers` is given. The result does not depend on it.
     assume_centered, rng, workers, progress
         See `fastcov`.
 
@@ -79,7 +79,7 @@ def importance(
         raise ValueError("importance takes one data set and one prior, not a batch; use fit, or a loop")
     kind, target = _kind_of(proposal, likelihood), model.target(likelihood)
     source = None if kind == "adaptive" else model.as_proposal(likelihood) if kind == "prior" else proposal
-    options = Options(draws, rtol, points, executor, progress)
+    options = Options(draws, rtol, points, executor, workers, progress)
     sample = weighted_sample(likelihood, target, source, kind == "prior", options, rng)
     return warned(weighted_posterior(likelihood, model, kind, target, sample))
 

@@ -45,6 +45,7 @@ class Options(NamedTuple):
     rtol: float | None = None
     points: Points = None
     executor: Executor | None = None
+    workers: int | None = None
     progress: bool | None = None
 
 
@@ -122,7 +123,8 @@ def _run(
     sampler, rtol = _sampler(target, source, entries, options, new_key(rng)), options.rtol
     is_enough = None if rtol is None else functools.partial(_is_accurate, entries.centre, rtol)
     draws = options.draws or sampler.default_draws(rtol)
-    sums, tail = run(sampler, draws, is_enough, None, options.executor, options.progress, pareto_tail_size)
+    workers, executor, progress = options.workers, options.executor, options.progress
+    sums, tail = run(sampler, draws, is_enough, workers, executor, progress, pareto_tail_size)
     if not (np.isfinite(sums.mcse).all() and np.abs(sums.mean).max() < _LARGEST_MEAN):
         raise ValueError(NO_WEIGHT)
     if isinstance(source, Mixture) and sampler.is_sobol:
