@@ -14,7 +14,7 @@ from .._extras import require
 from ..posterior.quantities import Of
 from . import model, reading, values
 from .output import UsageError, in_command_terms, show, whole_file
-from .report import as_json, summary_of_estimate
+from .report import as_json, summary_in_full, summary_of_estimate
 
 _IN_JSON: list[Of] = ["covariance", "correlation", "partial_correlation"]
 _IN_TEXT: list[Of] = ["sd", "correlation", "covariance"]
@@ -59,7 +59,10 @@ def _run(arguments: argparse.Namespace) -> None:
         else:
             with warnings.catch_warnings(action="ignore", category=TrendWarning):  # the summary says it
                 posterior = model.posterior(read, arguments, np.random.default_rng(arguments.seed))
-            summary = posterior.summary(arguments.level, of)
+            level = arguments.level
+            summary = (
+                summary_in_full(posterior, level, of) if arguments.json else posterior.summary(level, of)
+            )
         summary = dataclasses.replace(
             summary,
             problems=list(map(in_command_terms, summary.problems)),

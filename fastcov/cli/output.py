@@ -17,6 +17,8 @@ _IN_COMMAND_TERMS = {
     r"Scatter\(\(n - 1\).*": "--covariance-of with that n",
     "ordered=True": "--ordered",
     "ordered=False": "--no-ordered",
+    "mean and interval give them all": "--json gives them all",
+    r"ask post\.reduced, the posterior of the other columns": "choose the other --columns",
     r"\(counted from 0\)": "(counted from 0, among the rows used)",
 }
 

@@ -21,7 +21,6 @@ from . import values
 from .output import UsageError, say
 
 
-
 class Data(NamedTuple):
     summary: Statistics
     rows: Table | Design | None  # for Student's likelihood

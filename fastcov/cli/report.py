@@ -1,5 +1,6 @@
 """A result as JSON, and the maximum-likelihood estimate in the form of a posterior's summary."""
 
+import dataclasses
 import json
 import math
 import re
@@ -10,8 +11,8 @@ import numpy as np
 
 from .._data.incomplete import Incomplete
 from .._likelihoods.gaussian import Statistics
-from ..posterior import Edges
-from ..posterior.quantities import QUANTITIES
+from ..posterior import Edges, Posterior, SingularPosterior, WidePosterior
+from ..posterior.quantities import QUANTITIES, Of
 from ..posterior.summary import Section, Summary
 
 _SMALLEST_EIGENVALUE = 1e-12  # of a correlation matrix that can be inverted
@@ -32,6 +33,23 @@ def summary_of_estimate(covariance: np.ndarray, data: Statistics, level: float, 
         sections.append(Section(name, entries, values))
     notes = ["The estimate stands under mean. It has no intervals; for those use --method auto."]
     return Summary(f"Maximum likelihood; n = {data.n}, d = {d}", names, level, sections, {}, [], notes)
+
+
+def summary_in_full(posterior: Posterior, level: float, of: Sequence[Of]) -> Summary:
+    """With every entry, which that of a wide table lacks, and NaN for what a singular one refuses."""
+    if not isinstance(posterior, WidePosterior | SingularPosterior):
+        return posterior.summary(level, of)
+    sections = []
+    for name in of:
+        entries = QUANTITIES[name].distinct(posterior.dim)
+        values = np.full((entries[0].size, 4), np.nan)
+        if not (isinstance(posterior, SingularPosterior) and name == "partial_correlation"):
+            matrices = posterior.mean(name), *posterior.interval(level, name)
+            values[:, [0, 2, 3]] = np.transpose([matrix[entries] for matrix in matrices])
+        sections.append(Section(name, entries, values))
+    summary = posterior.summary(level, [])
+    notes = [note for note in summary.notes if "strongest pairs are listed" not in note]
+    return dataclasses.replace(summary, sections=sections, notes=notes)
 
 
 def as_json(summary: Summary, data: Statistics, edges: Edges | None) -> str:

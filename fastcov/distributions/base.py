@@ -239,7 +239,9 @@ class MatrixDistribution(abc.ABC):
         float or ndarray
             The axes of the batch, and then those of the function's result.
         """
-        request = Request( func, draws, rtol, points, vectorized, return_mcse, executor, rng, workers, progress ).checked()
+        request = Request(
+            func, draws, rtol, points, vectorized, return_mcse, executor, rng, workers, progress
+        ).checked()
         return request.answer(expectation(self, request))
 
 

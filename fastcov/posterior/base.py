@@ -188,7 +188,9 @@ class Posterior(KeepsWorkers, abc.ABC):
         draws, rtol, points, return_mcse, executor
             See `InverseWishart.expect`.
         """
-        request = Request( func, draws, rtol, points, vectorized, return_mcse, executor, rng, workers, progress ).checked()
+        request = Request(
+            func, draws, rtol, points, vectorized, return_mcse, executor, rng, workers, progress
+        ).checked()
         return request.answer(self._expectation(request))
 
     def summary(
