@@ -11,11 +11,15 @@ import fastcov as fc
 def weighted_inverse_wisharts(rows, factors, size, rng):
     """The posterior as a mixture: its weights, dfs and scales. All but the variances come from the prior."""
     n, d = len(rows) - 1, rows.shape[1]
-    scatter, sds, prior = n * np.cov(rows.T), rows.std(0, ddof=1), DefaultPrior(d, n, size, rng, factors)
+    scatter, sds, prior = (
+        n * np.cov(rows.T).reshape(d, d),
+        rows.std(0, ddof=1),
+        DefaultPrior(d, n, size, rng, factors),
+    )
     df, links = prior.df, np.eye(d) - prior.weights
 
     # The target leaves about as much of each column unexplained as the sample does.
-    left = (links @ np.corrcoef(rows.T) * links).sum(-1) / prior.factor_part.diagonal(0, 1, 2)
+    left = (links @ np.corrcoef(rows.T).reshape(d, d) * links).sum(-1) / prior.factor_part.diagonal(0, 1, 2)
     offsets = stats.t(5, -0.1, 1.2 * (2 / n + 2 / df[:, None]) ** 0.5)
     offset = offsets.rvs((size, d), rng)
     log_prior = prior.log_density(np.log(left) + offset)
@@ -29,7 +33,9 @@ def weighted_inverse_wisharts(rows, factors, size, rng):
     return special.softmax(log_weights), (df + n)[:, None, None], scale + scatter
 
 
-@pytest.mark.parametrize(("rows", "d", "factors"), [(5, 2, 8), (25, 2, 8), (10, 4, 2), (5, 3, 0), (4, 4, 1)])
+@pytest.mark.parametrize(
+    ("rows", "d", "factors"), [(6, 1, 8), (5, 2, 8), (25, 2, 8), (10, 4, 2), (5, 3, 0), (4, 4, 1)]
+)
 def test_the_posterior_is_that_of_the_formula(rows, d, factors):
     X = random_rows(rows, d) * 3.0 ** np.arange(d)
     weights, dfs, scales = weighted_inverse_wisharts(X, factors, 150_000, np.random.default_rng(0))

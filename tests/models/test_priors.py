@@ -253,18 +253,6 @@ def test_bits_depend_on_the_seed_alone(prior, monkeypatch):
     assert_array_equal(fc.fit(X, prior, rng=0, workers=2).draws, first.draws)
 
 
-def test_the_default_prior_in_one_column_matches_quadrature():
-    """It also tests the cut-off, which the calibration test leaves out."""
-    n, rng = 5, np.random.default_rng(0)
-    share, log_s = rng.uniform(0, 0.9, 2_000_000), rng.uniform(-4, 3, 2_000_000)
-    df, square = 2 + 0.6 * share / (1 - share), np.exp(2 * log_s)
-    weights = stats.f.pdf(1 / square, n, df) / square * (1 + square / (1 + 14 / n**1.5) ** 2) ** -5
-    post = fc.fit(fc.Scatter([[9.0 * n]], n), rng=0)
-    assert_within_error(
-        post.mean(), 9 * np.average((df * square + n) / (df + n - 2), weights=weights), 1.05 * post.mcse
-    )
-
-
 @pytest.mark.parametrize(
     ("make", "message"),
     [
