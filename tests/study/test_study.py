@@ -343,7 +343,7 @@ def test_bad_arguments(seed, replicates, error, message, tmp_path):
 def test_the_study_uses_the_public_api_alone():
     for path in Path(study.__file__).parent.glob("*.py"):
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Attribute) and re.match("_(?!_|asdict)", node.attr):
+            if isinstance(node, ast.Attribute) and re.match("_(?!_|asdict|replace)", node.attr):
                 assert ast.unparse(node.value) == "self", f"{path.name}: {ast.unparse(node)}"
             if isinstance(node, ast.ImportFrom | ast.Import) and getattr(node, "module", "") != "_extras":
                 assert not re.search(r"from \.\.|[ .]_", ast.unparse(node)), (
