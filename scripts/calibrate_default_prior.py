@@ -9,6 +9,7 @@ then for each truth, it prints:
 - the coverage of 95% intervals of all sds, correlations and partial correlations;
 - that of the last two by the size of the true entry, in standard errors of 1 / sqrt(n) in Fisher's z;
 - for the minimum-variance portfolio of the posterior mean, its true sd over the predicted, and the coverage;
+- that ratio for an oracle which knows the true correlations, and so has only the sds to estimate;
 - the Stein loss of the posterior mean over that of each peer, which sees standardised columns.
 
 "held-out" instead fits real rows, and prints the log likelihood of the other rows, less the best peer's.
@@ -211,6 +212,16 @@ def stein_loss(estimate, truth):
     return (ratios - np.log(ratios) - 1).sum() if ratios[0] > 1e-12 else np.nan
 
 
+def given_correlations(X, truth):
+    """The maximum-likelihood covariance with the correlations of the truth, one sd at a time."""
+    correlation = QUANTITIES["correlation"].of_covariance(truth)
+    form, reciprocals = np.linalg.inv(correlation) * np.cov(X.T), 1 / X.std(0, ddof=1)
+    for j in np.tile(np.arange(len(truth)), 100):
+        pull = form[j] @ reciprocals - form[j, j] * reciprocals[j]
+        reciprocals[j] = (np.sqrt(pull**2 + 4 * form[j, j]) - pull) / (2 * form[j, j])
+    return correlation / np.outer(reciprocals, reciprocals)
+
+
 def replicate(truth, n, peers, rng):
     """Each figure as a numerator and a denominator."""
     d, order = len(truth), rng.permutation(len(truth))
@@ -231,6 +242,8 @@ def replicate(truth, n, peers, rng):
     risk = weights @ truth @ weights
     low, high = np.quantile(post.rvs(2000, rng=rng) @ weights @ weights, [0.025, 0.975])
     figures |= {"risk": (np.sqrt(risk / weights.sum()), 1), "covered": (low <= risk <= high, 1)}
+    weights = np.linalg.solve(given_correlations(X, truth), np.ones(d))
+    figures["oracle"] = np.sqrt(weights @ truth @ weights / weights.sum()), 1
     figures |= dict.fromkeys(PEERS, (0, 0))
     for name, estimate in estimates_of_peers(X, peers).items():
         losses = stein_loss(mean, truth), stein_loss(estimate, truth)
