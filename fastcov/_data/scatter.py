@@ -192,10 +192,11 @@ class Scatter:
         self._sketch, self._terms = sketch, terms
         self._moments, self._is_mean_known, self._names = moments, is_mean_known, names
         squares = diagonal(moments.matrix)
-        if squares.size and squares.min() >= _SMALLEST_SQUARE and squares.max() < np.inf:
+        is_in_range = (squares >= _SMALLEST_SQUARE) & (squares < np.inf)
+        if np.count_nonzero(is_in_range) == squares.size:  # quicker than `all`
             return self
         is_constant = ~moments.matrix.any(-1)  # a square can underflow where a product does not
-        if not (is_in_range := is_constant | ((squares >= _SMALLEST_SQUARE) & (squares < np.inf))).all():
+        if not (is_in_range := is_in_range | is_constant).all():
             *item, column = checks.first_index(~is_in_range)
             raise ValueError(
                 f"the squares of column {column_label(names, column)} of data"

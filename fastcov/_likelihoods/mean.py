@@ -39,7 +39,7 @@ class FlatMean:
     def integrate(self, scatter: np.ndarray, rows: np.ndarray, mean: np.ndarray | None) -> Integrated:
         assert mean is not None
         n = np.asarray(np.maximum(rows - 1, 0))
-        if (n < 1e-9).any() and (is_bad := (n < 1e-9) & scatter.any((-2, -1))).any():
+        if np.count_nonzero(n < 1e-9) and (is_bad := (n < 1e-9) & scatter.any((-2, -1))).any():
             item = checks.first_index(is_bad)
             raise ValueError(
                 f"the weights{checks.batch_item(item)} sum to {rows[item]:g}, and estimating the mean uses "

@@ -284,11 +284,12 @@ class Posterior(KeepsWorkers, abc.ABC):
     def _has_moment(self, quantity: Quantity, order: int) -> np.ndarray:
         if quantity.power < 0:
             return np.broadcast_to(order < self._tails.precision_order, self.batch_shape)
-        return np.asarray(self._tails.df > self.dim - 1 + 2 * order * quantity.power) | (quantity.power == 0)
+        least_df = self._observed.location.shape[-1] - 1 + 2 * order * quantity.power
+        return np.asarray(self._tails.df > (least_df if quantity.power else -np.inf))
 
     def _with_moment(self, of: AnyOf, order: int) -> Quantity:
         quantity = self._named(of)
-        if not (exists := self._has_moment(quantity, order)).all():
+        if np.count_nonzero(exists := self._has_moment(quantity, order)) < exists.size:  # quicker than `all`
             item = checks.first_index(~exists)
             condition = self._moment_condition(quantity, order, item)
             raise ValueError(
