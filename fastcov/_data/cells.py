@@ -21,8 +21,24 @@ class MissingCellError(ValueError):
     """The data have a missing cell, which the methods that can use incomplete rows catch."""
 
 
+class _KeptName(str):
+    """Of a column that was taken from a wider table."""
+
+    label: str  # as it was there, which is where the user will look
+
+
+def kept_names(names: Names, columns: np.ndarray) -> list[str]:
+    kept = [_KeptName(names[column] if names else f"x{column}") for column in columns]
+    for name, column in zip(kept, columns, strict=True):
+        name.label = column_label(names, int(column))
+    return list(kept)
+
+
 def column_label(names: Names, column: int) -> str:
-    return str(column) if names is None else f"{column} ({names[column]!r})"
+    if names is None:
+        return str(column)
+    name = names[column]
+    return name.label if isinstance(name, _KeptName) else f"{column} ({name!r})"
 
 
 def column_list(names: Names, columns: Sequence[int] | np.ndarray, most: int = 8) -> str:

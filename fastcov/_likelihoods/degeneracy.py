@@ -13,7 +13,8 @@ from .mean import FlatMean
 
 # An eigenvalue of the correlation matrix this far below the largest is rounding error.
 _RANK_TOLERANCE = 1e-13
-_MOST_REPEATS = 3  # of each row on average, as in a resample; with more, the columns take few values
+_MOST_REPEATS = 3  # of each row on average, as in a resample
+_MOST_CODES = 3  # distinct values, in a column that codes a category
 
 
 class Deficiency(NamedTuple):
@@ -74,13 +75,20 @@ def deficiencies(likelihood: Likelihood) -> Iterator[Deficiency]:
 
 
 def rank_of_repeated_rows(likelihood: Likelihood, deficiency: Deficiency) -> int:
-    """The scatter's rank if repeats among the rows explain it, and else 0. Many do show a relation."""
+    """The scatter's rank if repeats among the rows explain it, and else 0.
+
+    Many repeats of a few codes do show a relation, as among the indicators of a category.
+    """
     observed, rank = likelihood.observed, len(deficiency.correlation) - deficiency.nullity
     n = likelihood.n[deficiency.item]
-    if observed.sketch is None or not rank + 1 <= n < _MOST_REPEATS * (rank + 1):
+    if observed.sketch is None or n < rank + 1:
         return 0
     rows = observed.sketch.item(deficiency.item[0] if deficiency.item else 0).rows
-    return rank * (len(np.unique(rows, axis=0)) <= rank + observed.terms * (not observed.is_mean_known))
+    most_rows = rank + observed.terms * (not observed.is_mean_known)
+    most_values = 1 + np.count_nonzero(np.diff(np.sort(rows, 0), axis=0), 0).max()
+    if most_values > most_rows or (most_values <= _MOST_CODES and n >= _MOST_REPEATS * (rank + 1)):
+        return 0
+    return rank * (len(np.unique(rows, axis=0)) <= most_rows)
 
 
 def _refuse_repeated_rows(likelihood: Likelihood, deficiency: Deficiency, method: str) -> None:

@@ -5,12 +5,17 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from .._data.cells import kept_names
 from .._data.incomplete import Incomplete
+from .._data.pile import Patterns, runs_of
+from .._data.regression import least_squares
+from .._data.sketch import Sketch
 from .._linalg import diagonal, standardise
 from .degeneracy import collinear_part, deficiencies, listed, rank_of_repeated_rows
 from .gaussian import Likelihood, likelihood_of
 
 _LEAST_RANK_FOR_COPIES = 3  # with fewer rows, columns are in proportion by chance
+_SLIGHT = 1e-9  # of a weight in a relation, in standard units; less is rounding
 
 
 class Redundancy(NamedTuple):
@@ -26,7 +31,7 @@ def without_redundancy(likelihood: Likelihood) -> tuple[Likelihood, Redundancy |
     """Of one data set: what is left to fit, and how the other columns follow from it, if there are any."""
     whole = None
     while found := _redundancy_of(likelihood):
-        likelihood = _of_columns(likelihood, found.kept)
+        likelihood = _of_columns(likelihood, found)
         if whole:
             anchor = whole.anchor + whole.lift @ (found.anchor - whole.anchor[whole.kept])
             found = Redundancy(
@@ -65,40 +70,94 @@ def _redundancy_of(likelihood: Likelihood) -> Redundancy | None:
         pivots = scipy.linalg.lapack.dpstrf(correlation * np.outer(favour, favour))[1] - 1
         is_kept = np.isin(np.arange(len(columns)), pivots[:rank])
         weights = np.linalg.solve(correlation[np.ix_(is_kept, is_kept)], correlation[is_kept]).T
-        weights *= np.abs(weights) > 1e-9
-    if is_kept.all():
+        weights *= np.abs(weights) > _SLIGHT
+    for k in np.flatnonzero(~is_kept) if table else ():  # it may hold only where other columns are seen
+        own = np.append(columns[is_kept][weights[k] != 0], columns[k])
+        if len(own) == 1 or next(deficiencies(likelihood.complete_rows(own)), None) is None:
+            weights[k] = np.nan
+    is_dropped = ~is_kept & ~np.isnan(weights).any(1)
+    if not is_dropped.any():
         return None
-    lift, anchor, dropped = np.eye(d), likelihood.observed.location.copy(), columns[~is_kept]
-    lift[np.ix_(dropped, columns[is_kept])] = weights[~is_kept] * sds[~is_kept, None] / sds[is_kept]
+    lift, anchor, dropped = np.eye(d), likelihood.observed.location.copy(), columns[is_dropped]
+    lift[np.ix_(dropped, columns[is_kept])] = weights[is_dropped] * sds[is_dropped, None] / sds[is_kept]
     anchor[columns], kept = part.observed.location, np.setdiff1d(np.arange(d), dropped)
-    sources = listed(likelihood, columns[is_kept][weights[~is_kept].any(0)])
+    sources = listed(likelihood, columns[is_kept][weights[is_dropped].any(0)])
     note = f"Collinear columns are worked out: {listed(likelihood, dropped)}, from {sources}."
     return Redundancy(kept, lift[:, kept], anchor, (note,))
 
 
-def _of_columns(likelihood: Likelihood, kept: np.ndarray) -> Likelihood:
-    """Of some columns of one data set, which keep their names."""
-    observed, scatter = likelihood.observed, likelihood.scatter[np.ix_(kept, kept)]
-    names, sketch, table = (
-        [observed.names[k] if observed.names else f"x{k}" for k in kept],
-        observed.sketch,
-        None,
-    )
-    if sketch:
-        sketch = sketch._replace(rows=sketch.rows[..., kept], head=sketch.head[..., kept])
-    if whole := likelihood.incomplete:
-        patterns = whole.patterns.take(np.flatnonzero(whole.patterns.seen[:, kept].any(1)))
-        rows = np.hstack([patterns.rows[:, kept] * whole.units[kept], patterns.rows[:, whole.dim :]])
-        patterns = patterns._replace(rows=rows, seen=patterns.seen[:, kept])
-        table = Incomplete(patterns, whole.origin[kept], whole.n, names, whole.is_mean_known, sketch)
-        reduced = likelihood_of(table, likelihood.mean)
-        return reduced._replace(
-            observed=reduced.observed._replace(ordered=observed.ordered, notes=observed.notes)
+def _of_columns(likelihood: Likelihood, redundancy: Redundancy) -> Likelihood:
+    """Of the kept columns of one data set. Their gaps are filled where the others' cells fix them."""
+    observed, whole, kept = likelihood.observed, likelihood.incomplete, redundancy.kept
+    names = kept_names(observed.names, kept)
+    sketch = observed.sketch and _sketch_of_columns(observed.sketch, redundancy, likelihood.sample_sds())
+    if whole is None:
+        scatter = likelihood.scatter[np.ix_(kept, kept)]
+        location = observed.location[kept]
+        observed = observed._replace(names=names, location=location, scatter=scatter, sketch=sketch)
+        return likelihood._replace(scatter=scatter, observed=observed)
+    patterns, level, unused = _patterns_of_columns(whole, redundancy)
+    table = Incomplete(patterns, level, whole.n, names, whole.is_mean_known, sketch)
+    reduced, notes = likelihood_of(table, likelihood.mean), observed.notes
+    if unused:
+        notes += (
+            f"In {unused:,g} rows, a column that is worked out has a value while several of those that it "
+            "follows from have none. That value is not used.",
         )
-    observed = observed._replace(
-        names=names, location=observed.location[kept], scatter=scatter, sketch=sketch
-    )
-    return likelihood._replace(scatter=scatter, observed=observed)
+    return reduced._replace(observed=reduced.observed._replace(ordered=observed.ordered, notes=notes))
+
+
+def _patterns_of_columns(table: Incomplete, redundancy: Redundancy) -> tuple[Patterns, np.ndarray, float]:
+    """As `Incomplete` takes them, their level, and how many rows had more to say."""
+    patterns, (kept, lift, _, _) = table.patterns, redundancy
+    (values, terms), seen = np.hsplit(patterns.rows, [table.dim]), patterns.seen.repeat(patterns.lengths, 0)
+    values = np.where(seen, values + terms @ table.coefficients / table.units, np.nan)
+    lift = lift * table.units[kept] / table.units[:, None]
+    # Each column has its own level, so the relations hold only once a constant, or the terms, are taken off.
+    for column in np.setdiff1d(np.arange(table.dim), kept):
+        sources = np.flatnonzero(lift[column])
+        misfits = values[:, column] - values[:, kept[sources]] @ lift[column, sources]
+        has_all = ~np.isnan(misfits)
+        for own in (terms[:, :1], terms) if sources.size and not table.is_mean_known else ():
+            fitted = own @ least_squares(own[has_all], misfits[has_all])[0]
+            values[:, column] -= fitted
+            misfits -= fitted
+    values, is_unused = _deduced(values, kept, lift)
+    seen, lasts = ~np.isnan(values), patterns.stops - 1
+    rows = np.hstack([np.where(seen, values * table.units[kept], 0), terms])
+    reduced = patterns._replace(rows=rows, seen=seen[lasts]).take(np.flatnonzero(seen[lasts].any(1)))
+    return reduced, (table.origin - table.coefficients[0])[kept], patterns.sizes @ is_unused[lasts]
+
+
+def _sketch_of_columns(sketch: Sketch, redundancy: Redundancy, units: np.ndarray) -> Sketch:
+    kept, lift, anchor, _ = redundancy
+
+    def of_columns(rows: np.ndarray) -> np.ndarray:
+        if not np.isnan(own := rows[:, kept]).any():
+            return own
+        deduced, _ = _deduced((rows - anchor) / units, kept, lift * units[kept] / units[:, None])
+        return np.where(np.isnan(own), anchor[kept] + deduced * units[kept], own)
+
+    measured = sketch.measured and _sketch_of_columns(sketch.measured, redundancy, units)
+    return sketch._replace(rows=of_columns(sketch.rows), head=of_columns(sketch.head), measured=measured)
+
+
+def _deduced(values: np.ndarray, kept: np.ndarray, lift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The kept columns of rows that are `lift` times those, and whether each row says more than they hold."""
+    out, is_unused = values[:, kept], np.zeros(len(values), bool)
+    others = np.setdiff1d(np.flatnonzero(lift.any(1)), kept)
+    if not (sources := np.flatnonzero(lift[others].any(0))).size:
+        return out, is_unused
+    columns = np.append(kept[sources], others)
+    order, starts = runs_of(is_missing := np.isnan(values[:, columns]))
+    for rows in np.split(order, starts[1:]):
+        seen = columns[~is_missing[rows[0]]]
+        inverse = np.linalg.pinv(known := lift[np.ix_(seen, sources)], rtol=_SLIGHT)
+        shares = (inverse @ known).diagonal()  # of each source, that the row's cells fix
+        is_new = (shares > 1 - _SLIGHT) & is_missing[rows[0], : len(sources)]
+        out[np.ix_(rows, sources[is_new])] = values[np.ix_(rows, seen)] @ inverse[is_new].T
+        is_unused[rows] = shares[shares <= 1 - _SLIGHT].sum() > 0.5
+    return out, is_unused
 
 
 def _without_repeats(likelihood: Likelihood) -> Likelihood:
@@ -109,12 +168,15 @@ def _without_repeats(likelihood: Likelihood) -> Likelihood:
     deficiency = None if likelihood.incomplete else next(deficiencies(likelihood), None)
     if deficiency is None or not (rank := rank_of_repeated_rows(likelihood, deficiency)):
         return likelihood
-    observed, scatter, n = (
-        likelihood.observed,
-        likelihood.scatter * (rank / likelihood.n),
-        np.array(float(rank)),
-    )
+    observed, n, share = likelihood.observed, np.array(float(rank)), rank / likelihood.n
+    assert observed.sketch is not None
     distinct = rank + observed.terms * (not observed.is_mean_known)
     note = f"Some rows are repeats, and the others are too few to span the columns, so only {distinct} count."
-    observed = observed._replace(scatter=scatter, df=n, notes=(*observed.notes, note))
-    return likelihood._replace(scatter=scatter, n=n, observed=observed)
+    observed = observed._replace(
+        mean_precision=observed.mean_precision * share,
+        scatter=likelihood.scatter * share,
+        df=n,
+        notes=(*observed.notes, note),
+        sketch=observed.sketch._replace(counts=observed.sketch.counts * share),
+    )
+    return likelihood._replace(scatter=observed.scatter, n=n, observed=observed)

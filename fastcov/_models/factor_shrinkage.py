@@ -34,7 +34,7 @@ def refuse_width(d: int, has_draws: bool) -> None:
         where = ' with missing cells, in a batch or under likelihood="student"' * (most < _MOST_COLUMNS)
         raise ValueError(
             f"the default prior takes at most {most:,} columns{where}, and the data have {d:,}. Choose fewer "
-            "columns, or use empirical_bayes. If the table is on its side, transpose it"
+            "columns or, for complete rows, use empirical_bayes. If the table is on its side, transpose it"
         )
 
 

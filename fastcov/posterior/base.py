@@ -70,7 +70,7 @@ class Posterior(KeepsWorkers, abc.ABC):
     @property
     def names(self) -> list[str]:
         """The names of the columns; x0, x1, ... if the data had none."""
-        return list(self._observed.names or (f"x{column}" for column in range(self.dim)))
+        return list(map(str, self._observed.names or (f"x{column}" for column in range(self.dim))))
 
     @property
     def location(self) -> np.ndarray:

@@ -1,8 +1,10 @@
 """Constant, duplicated and collinear columns, and repeated rows, under the default prior."""
 
+import re
+
 import numpy as np
 import pytest
-from helpers import random_rows
+from helpers import assert_within_error, random_rows
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
@@ -37,6 +39,46 @@ def test_redundant_columns_follow_from_the_others(has_gaps):
     for refused in post.edges, lambda: post.mean("precision"), lambda: post.log_predictive(rows):
         with pytest.raises(ValueError, match=r"singular covariance has no .*post\.reduced"):
             refused()
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(90) % 3])
+def test_a_redundant_column_fills_the_gaps_of_the_others(groups):
+    """Each part is missing where the total is extreme, so the total's cells cannot be spared."""
+    rows = random_rows(90, 3)
+    rows = np.column_stack([rows, 2 * rows[:, 0] - rows[:, 1] + 7])
+    gappy, order = rows.copy(), rows[:, 3].argsort()
+    gappy[order[:20], 0] = gappy[order[-20:], 1] = gappy[order[30:51], 3] = np.nan
+    post = fc.fit(gappy, likelihood="gaussian", groups=groups, rng=0)
+    full = fc.fit(rows[:, post.kept], likelihood="gaussian", groups=groups, rng=1)
+    assert_allclose(post.location, rows.mean(0))
+    assert_within_error(post.reduced.mean(), full.mean(), np.hypot(post.reduced.mcse, full.mcse))
+    assert "not used" not in str(post.summary())
+    gappy[order[55:58], :2] = gappy[order[58:70], 3] = np.nan
+    assert "In 3 rows" in str(fc.fit(gappy, groups=groups, rng=0).summary())
+
+
+def test_a_column_that_marks_the_gaps_is_not_taken_for_a_constant():
+    is_gap = np.arange(40) % 4 == 0
+    rows = np.column_stack([X[:, :2], X[:, 0] + X[:, 1], is_gap])
+    rows[is_gap, :3] = np.nan
+    post = fc.fit(rows, rng=0)
+    low, high = post.interval(of="sd")
+    assert len(post.kept) == 3
+    assert low[3] < is_gap.std() < high[3]
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(40) % 2])
+def test_notes_count_the_columns_as_the_table_does(groups):
+    rows = np.column_stack([np.ones(40), X, -X[:, 0]])
+    rows[5, 3] = 600
+    text = str(fc.fit(rows, groups=groups, rng=0).summary())
+    assert "worked out: 4, from 1." in text
+    assert re.search(r"row 5, with 600, makes \d+% of the variance of column 3\.", text)
+
+
+def test_weights_do_not_make_a_few_rows_prove_a_relation_except_among_codes():
+    assert not isinstance(fc.fit(random_rows(5, 7), weights=np.full(5, 40), rng=0), fc.SingularPosterior)
+    assert isinstance(fc.fit(np.eye(3)[::-1], weights=[30, 40, 50], rng=0), fc.SingularPosterior)
 
 
 def test_copies_are_found_among_more_columns_than_rows():

@@ -78,6 +78,11 @@ def test_heavy_tails_widen_it_about_as_the_bootstrap_does():
     assert np.median(post.std("correlation")[pairs] / gaussian.std("correlation")[pairs]) > 1.15
 
 
+def test_repeats_of_heavy_tailed_rows_leave_every_draw_positive_definite():
+    rows = linked_rows(10) * np.random.default_rng(0).lognormal(size=(10, 1))
+    assert np.linalg.eigvalsh(derived(fit_as_wide(rows.repeat(2, 0)).draws, "correlation")).min() > 0
+
+
 def test_a_constant_column_in_a_wide_table():
     post = fit_as_wide(np.insert(linked_rows(40), 3, 5.0, 1))
     low, high = post.interval(of="correlation")
