@@ -74,29 +74,31 @@ def deficiencies(likelihood: Likelihood) -> Iterator[Deficiency]:
             yield Deficiency(item, null_space.shape[1], columns, correlations[item])
 
 
-def rank_of_repeated_rows(likelihood: Likelihood, deficiency: Deficiency) -> int:
-    """The scatter's rank if repeats among the rows explain it, and else 0.
+def rank_of_redundant_rows(likelihood: Likelihood, deficiency: Deficiency) -> int:
+    """The scatter's rank if it is low because some rows repeat or follow from others, and else 0.
 
-    Many repeats of a few codes do show a relation, as among the indicators of a category.
+    With fewer distinct rows than columns, that takes fewer relations than collinear columns would. But many
+    repeats of a few codes do show a relation, as among the indicators of a category.
     """
-    observed, rank = likelihood.observed, len(deficiency.correlation) - deficiency.nullity
-    n = likelihood.n[deficiency.item]
-    if observed.sketch is None or n < rank + 1:
+    observed, d, n = likelihood.observed, likelihood.dim, likelihood.n[deficiency.item]
+    if n < (rank := d - deficiency.nullity) + 1:
         return 0
+    if n < d or observed.sketch is None:
+        return rank * bool(n < d)
     rows = observed.sketch.item(deficiency.item[0] if deficiency.item else 0).rows
-    most_rows = rank + observed.terms * (not observed.is_mean_known)
+    enough_rows = d + observed.terms * (not observed.is_mean_known)
     most_values = 1 + np.count_nonzero(np.diff(np.sort(rows, 0), axis=0), 0).max()
-    if most_values > most_rows or (most_values <= _MOST_CODES and n >= _MOST_REPEATS * (rank + 1)):
+    if most_values >= enough_rows or (most_values <= _MOST_CODES and n >= _MOST_REPEATS * (rank + 1)):
         return 0
-    return rank * (len(np.unique(rows, axis=0)) <= most_rows)
+    return rank * (len(np.unique(rows, axis=0)) < enough_rows)
 
 
-def _refuse_repeated_rows(likelihood: Likelihood, deficiency: Deficiency, method: str) -> None:
-    if rank := rank_of_repeated_rows(likelihood, deficiency):
+def _refuse_redundant_rows(likelihood: Likelihood, deficiency: Deficiency, method: str) -> None:
+    if rank := rank_of_redundant_rows(likelihood, deficiency):
         raise ValueError(
-            f"some rows of the data{checks.batch_item(deficiency.item)} are repeats, and the others span "
-            f"only {rank} of the {likelihood.dim} dimensions, so {method} has no usable posterior; drop "
-            "the repeats, or use fit(data)"
+            f"some rows of the data{checks.batch_item(deficiency.item)} repeat or follow from others, which "
+            f"span only {rank} of the {likelihood.dim} dimensions, so {method} has no usable posterior; drop "
+            "those rows, or use fit(data)"
         )
 
 
@@ -118,7 +120,7 @@ def require_full_rank(likelihood: Likelihood, method: str) -> None:
     require_rows(likelihood, likelihood.dim - 1, method, advice)
     refuse_constant_columns(likelihood, method)
     for deficiency in deficiencies(likelihood):
-        _refuse_repeated_rows(likelihood, deficiency, method)
+        _refuse_redundant_rows(likelihood, deficiency, method)
         raise collinear_error(likelihood, deficiency.item, deficiency.columns, f"{method} has no posterior")
 
 
@@ -141,8 +143,8 @@ def require_proper_posterior(likelihood: Likelihood, weight: float, method: str)
         copies = np.flatnonzero(is_copy[is_copy.sum(1).argmax()])
         for group, relations in (copies, copies.size - 1), (columns, nullity):
             if n >= likelihood.dim or group.size * weight <= relations * (weight + n - 1):
-                _refuse_repeated_rows(likelihood, deficiency, method)
-                group = columns if n >= likelihood.dim else group
+                if (group := columns if n >= likelihood.dim else group) is columns:
+                    _refuse_redundant_rows(likelihood, deficiency, method)
                 raise collinear_error(likelihood, item, group, f"{method} has no usable posterior")
 
 

@@ -11,7 +11,7 @@ from .._data.pile import Patterns, runs_of
 from .._data.regression import least_squares
 from .._data.sketch import Sketch
 from .._linalg import diagonal, standardise
-from .degeneracy import collinear_part, deficiencies, listed, rank_of_repeated_rows
+from .degeneracy import collinear_part, deficiencies, listed, rank_of_redundant_rows
 from .gaussian import Likelihood, likelihood_of
 
 _LEAST_RANK_FOR_COPIES = 3  # with fewer rows, columns are in proportion by chance
@@ -59,7 +59,7 @@ def _redundancy_of(likelihood: Likelihood) -> Redundancy | None:
     if (deficiency := next(deficiencies(part), None)) is None:
         return None
     rank, (sds, correlation) = len(columns) - deficiency.nullity, standardise(part.scatter)
-    if rank > part.n - 1 or rank_of_repeated_rows(part, deficiency):  # the rows are too few to show more
+    if rank > part.n - 1 or rank_of_redundant_rows(part, deficiency):  # the rows are too few to show more
         sources = (np.abs(correlation) > 1 - 1e-13).argmax(1)
         is_kept = (sources == np.arange(len(columns))) | (rank < _LEAST_RANK_FOR_COPIES)
         weights = np.sign(correlation[:, is_kept]) * (sources[:, None] == np.flatnonzero(is_kept))
@@ -161,17 +161,17 @@ def _deduced(values: np.ndarray, kept: np.ndarray, lift: np.ndarray) -> tuple[np
 
 
 def _without_repeats(likelihood: Likelihood) -> Likelihood:
-    """Repeats that leave the scatter singular would seem to prove relations among the columns.
+    """Redundant rows that leave the scatter singular would seem to prove relations among the columns.
 
-    So the rows then count as only so many as are distinct.
+    So the rows then count as only so many as are independent.
     """
     deficiency = None if likelihood.incomplete else next(deficiencies(likelihood), None)
-    if deficiency is None or not (rank := rank_of_repeated_rows(likelihood, deficiency)):
+    if deficiency is None or not (rank := rank_of_redundant_rows(likelihood, deficiency)):
         return likelihood
     observed, n, share = likelihood.observed, np.array(float(rank)), rank / likelihood.n
     assert observed.sketch is not None
     distinct = rank + observed.terms * (not observed.is_mean_known)
-    note = f"Some rows are repeats, and the others are too few to span the columns, so only {distinct} count."
+    note = f"Some rows repeat or follow from others, which do not span the columns, so only {distinct} count."
     observed = observed._replace(
         mean_precision=observed.mean_precision * share,
         scatter=likelihood.scatter * share,

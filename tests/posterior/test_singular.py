@@ -53,7 +53,7 @@ def test_a_redundant_column_fills_the_gaps_of_the_others(groups):
     assert_allclose(post.location, rows.mean(0))
     assert_within_error(post.reduced.mean(), full.mean(), np.hypot(post.reduced.mcse, full.mcse))
     assert "not used" not in str(post.summary())
-    gappy[order[55:58], :2] = gappy[order[58:70], 3] = np.nan
+    gappy[order[55:58], :2] = gappy[order[58:61], 1::2] = gappy[order[61:64], ::3] = np.nan
     assert "In 3 rows" in str(fc.fit(gappy, groups=groups, rng=0).summary())
 
 
@@ -94,8 +94,15 @@ def test_repeated_rows_are_not_taken_for_collinear_columns():
     post = fc.fit(rows, rng=0)
     assert np.linalg.eigvalsh(post.mean("correlation"))[0] > 0.01
     assert "only 12 count" in str(post.summary())
-    with pytest.raises(ValueError, match="some rows of the data are repeats"):
+    with pytest.raises(ValueError, match="some rows of the data repeat or follow from others"):
         fc.conjugate(rows, fc.Jeffreys())
+
+
+def test_a_row_that_follows_from_others_proves_nothing_about_more_columns_than_rows():
+    rows = random_rows(8, 12)
+    post = fc.fit(np.vstack([rows, rows[:2].mean(0)]), rng=0)
+    assert not isinstance(post, fc.SingularPosterior)
+    assert "only 8 count" in str(post.summary())
 
 
 def test_discriminant_analysis_with_a_column_that_one_class_never_varies():
