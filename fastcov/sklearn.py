@@ -25,9 +25,9 @@ from .posterior import Posterior, SingularPosterior
 
 require("sklearn", "sklearn")
 
-from sklearn.covariance import EmpiricalCovariance  # noqa: E402
+from sklearn.covariance import EmpiricalCovariance, empirical_covariance, log_likelihood  # noqa: E402
 from sklearn.utils import check_random_state  # noqa: E402
-from sklearn.utils.validation import validate_data  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
 
 class BayesianCovariance(EmpiricalCovariance):
@@ -100,8 +100,12 @@ class BayesianCovariance(EmpiricalCovariance):
         return self
 
     def score(self, X_test: Any, y: Any = None) -> float:
-        """The mean Gaussian log density of complete rows."""
-        return super().score(_checked(X_test), y)
+        """The mean Gaussian log density of complete rows, in the columns that are not redundant."""
+        check_is_fitted(self)
+        rows = validate_data(self, _checked(X_test), reset=False) - self.location_
+        kept = self.posterior_.kept if isinstance(self.posterior_, SingularPosterior) else np.s_[:]
+        scatter = empirical_covariance(rows[:, kept], assume_centered=True)
+        return log_likelihood(scatter, inverse(self.covariance_[kept][:, kept]))
 
     def mahalanobis(self, X: Any) -> np.ndarray:
         """The squared distance of each complete row from `location_`, of shape (n,)."""

@@ -108,13 +108,14 @@ class DefaultPrior:
         self.factor_part = np.eye(d) + loadings @ loadings.mT
         self.weights = _links(d, min(10, d - 1 if n >= d else max(0, n - 2)), size, rng)
         self._multiple, self._ceiling = self.df - max(0, d - n), (2 + 14 / n**1.5) ** 2
+        self._wall = n / 2 * 1e-4 * (n < d)  # unless a pair of columns correlates above 0.995
         grid = np.linspace(-30, 12, 20_000)
         totals = np.exp(self.log_density(grid)).cumsum()
         self.log_variances = np.interp(rng.random((size, d)), totals / totals[-1], grid)
 
     def log_density(self, log_variances):
         variances = np.exp(log_variances)
-        return -np.log1p(0.03 / variances) - 5 * np.log1p(variances / self._ceiling)
+        return -self._wall / variances - np.log1p(0.03 / variances) - 5 * np.log1p(variances / self._ceiling)
 
     def scales(self, log_variances):
         root = (

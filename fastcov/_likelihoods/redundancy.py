@@ -31,6 +31,7 @@ def without_redundancy(likelihood: Likelihood) -> tuple[Likelihood, Redundancy |
     """Of one data set: what is left to fit, and how the other columns follow from it, if there are any."""
     whole = None
     while found := _redundancy_of(likelihood):
+        _refuse_sums_over_gaps(likelihood, found)
         likelihood = _of_columns(likelihood, found)
         if whole:
             anchor = whole.anchor + whole.lift @ (found.anchor - whole.anchor[whole.kept])
@@ -86,6 +87,24 @@ def _redundancy_of(likelihood: Likelihood) -> Redundancy | None:
     return Redundancy(kept, lift[:, kept], anchor, (note,))
 
 
+def _refuse_sums_over_gaps(likelihood: Likelihood, redundancy: Redundancy) -> None:
+    """Spreadsheets and pandas skip the gaps in a sum, which would seem to prove that they hold zeros."""
+    if not likelihood.incomplete or (sketch := likelihood.observed.sketch) is None:
+        return
+    rows, units = (sketch.measured or sketch).rows, likelihood.sample_sds()
+    sources = _filled(rows, redundancy, units) - redundancy.anchor[redundancy.kept]
+    implied = (redundancy.anchor + np.nan_to_num(sources) @ redundancy.lift.T) / units
+    is_implied = np.isnan(rows) & ~(np.isnan(sources) @ (redundancy.lift.T != 0))
+    is_zero = np.abs(implied) < 1e-6
+    is_skipped = is_implied.any(0) & is_zero.all(0, where=is_implied) & ~(rows == 0).any(0)
+    if is_skipped.any():
+        raise ValueError(
+            "one column of the data is a sum that seems to have counted the missing cells of column "
+            f"{listed(likelihood, np.flatnonzero(is_skipped)[:1])} as zeros. Drop the sum, or leave it "
+            "missing where a part is"
+        )
+
+
 def _of_columns(likelihood: Likelihood, redundancy: Redundancy) -> Likelihood:
     """Of the kept columns of one data set. Their gaps are filled where the others' cells fix them."""
     observed, whole, kept = likelihood.observed, likelihood.incomplete, redundancy.kept
@@ -130,16 +149,20 @@ def _patterns_of_columns(table: Incomplete, redundancy: Redundancy) -> tuple[Pat
 
 
 def _sketch_of_columns(sketch: Sketch, redundancy: Redundancy, units: np.ndarray) -> Sketch:
+    return sketch._replace(
+        rows=_filled(sketch.rows, redundancy, units),
+        head=_filled(sketch.head, redundancy, units),
+        measured=sketch.measured and _sketch_of_columns(sketch.measured, redundancy, units),
+    )
+
+
+def _filled(rows: np.ndarray, redundancy: Redundancy, units: np.ndarray) -> np.ndarray:
+    """The kept columns of rows of data."""
     kept, lift, anchor, _ = redundancy
-
-    def of_columns(rows: np.ndarray) -> np.ndarray:
-        if not np.isnan(own := rows[:, kept]).any():
-            return own
-        deduced, _ = _deduced((rows - anchor) / units, kept, lift * units[kept] / units[:, None])
-        return np.where(np.isnan(own), anchor[kept] + deduced * units[kept], own)
-
-    measured = sketch.measured and _sketch_of_columns(sketch.measured, redundancy, units)
-    return sketch._replace(rows=of_columns(sketch.rows), head=of_columns(sketch.head), measured=measured)
+    if not np.isnan(own := rows[:, kept]).any():
+        return own
+    deduced, _ = _deduced((rows - anchor) / units, kept, lift * units[kept] / units[:, None])
+    return np.where(np.isnan(own), anchor[kept] + deduced * units[kept], own)
 
 
 def _deduced(values: np.ndarray, kept: np.ndarray, lift: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -171,7 +194,7 @@ def _without_repeats(likelihood: Likelihood) -> Likelihood:
     observed, n, share = likelihood.observed, np.array(float(rank)), rank / likelihood.n
     assert observed.sketch is not None
     distinct = rank + observed.terms * (not observed.is_mean_known)
-    note = f"Some rows repeat or follow from others, which do not span the columns, so only {distinct} count."
+    note = f"The rows span too few dimensions, as when some repeat others, so only {distinct} count."
     observed = observed._replace(
         mean_precision=observed.mean_precision * share,
         scatter=likelihood.scatter * share,

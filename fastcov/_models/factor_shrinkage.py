@@ -20,6 +20,7 @@ _TYPICAL_EXCESS = 0.4  # times d^2
 _LARGEST_EXCESS = 3.6
 _SIZE_SPREAD = 1.3
 _FLOOR, _LOW_POWER = 0.03, 1.0
+_LEAST_VARIANCE = 1e-4
 _CUT, _HIGH_POWER = 2.0, 5.0
 _SLAB = 0.25
 _LINK_SHAPE = 0.3  # times d
@@ -88,6 +89,7 @@ class FactorShrinkage(MixturePrior):
             typical_excess=_TYPICAL_EXCESS * d * d,
             largest_excess=_LARGEST_EXCESS * d * d,
             size_spread=_SIZE_SPREAD,
+            wall=np.where(ranks < d, n / 2 * _least_variance(correlation), 0.0),
             floor=_FLOOR,
             low_power=_LOW_POWER,
             # A few rows say so little that the prior must itself reach large variances and correlations.
@@ -133,6 +135,15 @@ class FactorShrinkage(MixturePrior):
             first.tails,
             first.nanoseconds * (rows / d) ** 1.5,
         )
+
+
+def _least_variance(correlation: np.ndarray) -> np.ndarray:
+    """That is left of a column, if the rows are too few for exact relations to have been set aside.
+
+    Such a relation would take its variance to zero. The bound stays well below what the closest pair shows.
+    """
+    closest = np.square(np.triu(correlation, 1)).max((-2, -1))
+    return np.clip((1 - closest) / 100, 0, _LEAST_VARIANCE)
 
 
 def _relay_rows(likelihood: Likelihood) -> float:

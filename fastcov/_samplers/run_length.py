@@ -13,7 +13,7 @@ _MOST_EFFORT = 1000  # times the first run
 _MOST_EFFORT_BETWEEN_MODES = 20
 _MOST_SECONDS_ON_RARE_PAIRS = 15  # as estimated, not measured, so that a seed fixes the outcome
 _RHAT_OF_ENOUGH_DRAWS = 1.05  # about what the smallest ESS implies, with 16 chains
-_TOLERATED_RHATS = np.array([1.1, 1.5])
+_RHAT_OF_CHAINS_APART = 5.0  # more than that of any chains that move at all
 _USUAL_CAUSE = "The prior may conflict with the data or be nearly improper, or too many cells may be missing"
 
 
@@ -21,12 +21,11 @@ def until_mixed(
     run: Callable[[int, bool], ChainSample],
     most_effort: float | None = None,
     cause: str = _USUAL_CAUSE,
-    patience: tuple[int, int] | None = None,
+    patience: dict[int, float] | None = None,
 ) -> ChainSample:
     """`run` takes a multiple of the first run's effort, and whether to go on from the last run's draws.
 
-    With `patience`, the chains need not agree closely: it is the efforts after which each of the two
-    `_TOLERATED_RHATS` will do.
+    With `patience`, the chains need not agree closely: it is the R-hat that will do after each effort.
     """
     effort, goes_on, most = 1, False, most_effort or _MOST_EFFORT
     while True:
@@ -37,10 +36,10 @@ def until_mixed(
             return sample
         if patience:
             is_enough = min(bulk.min(), tail.min()) >= SMALLEST_CHAIN_ESS and rhat <= _RHAT_OF_ENOUGH_DRAWS
-            if is_enough or ((effort >= np.minimum(patience, most)) & (rhat <= _TOLERATED_RHATS)).any():
+            if is_enough or any(effort >= min(key, most) and rhat <= patience[key] for key in patience):
                 sample.settle()
                 return sample
-            if effort < min(patience[1], most):
+            if effort < min(max(patience), most):
                 effort, goes_on = 2 * effort, True
                 continue
         # Both fall in proportion to the effort, so a hopeless run can be given up early.
@@ -74,9 +73,12 @@ def mixed(chains: ChainRun, most_seconds: float = math.inf) -> ChainSample:
         return np.clip(seconds / (chains.seconds * (warmup + draws) * least_thin), 4, _MOST_EFFORT)
 
     most, patience = effort_in(most_seconds), None
-    if step.has_graphs:  # where anything is latent, a longer run may be all that is lacking
+    if step.has_graphs:
         least = 4 if chains.likelihood.dim <= 20 else 2
-        patience = least, least * (4 if chains.problem.latent else 1)
+        if chains.problem.latent:  # a longer run may then be all that is lacking
+            patience = {least: 1.1, 4 * least: 1.5}
+        else:  # chains that keep to different graphs would do so for any length of run
+            patience = {least: 1.5, 2 * least: _RHAT_OF_CHAINS_APART}
     if step.has_modes_apart:
         cause = "The posterior has modes far apart, too many or too rough to weigh; fit a prior for each"
         return until_mixed(run, min(most, _MOST_EFFORT_BETWEEN_MODES), cause)

@@ -12,6 +12,7 @@ _IN_COMMAND_TERMS = {
     r'fit\(data, likelihood="(\w+)"\)': r"--method auto --likelihood \1",
     r'likelihood="(\w+)"': r"--likelihood \1",
     r"fit\(data(, prior)?\)": "--method auto",
+    r"(fit|conjugate)\(data, InverseWishart\(df, scale\)\)": "--prior inverse-wishart",
     r"mle\(data\)": "--method mle",
     "groups=": "--groups",
     r"Scatter\(\(n - 1\).*": "--covariance-of with that n",

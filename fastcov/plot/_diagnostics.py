@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..posterior import ChainPosterior, ImportancePosterior
+from ..posterior import ChainPosterior, ImportancePosterior, SingularPosterior
 from ._common import BLUE, COLOURS, RED, axes_or_new, column_pair, labels, require_one, set_title
 
 if TYPE_CHECKING:
@@ -28,6 +28,8 @@ def traces(
     entry : pair of int or str, optional
         The row and column; by default the entry with the lowest effective sample size.
     """
+    if isinstance(post, SingularPosterior):
+        raise TypeError("post has constant or collinear columns, which have no chains; pass post.reduced")
     require_one(post, ChainPosterior, "gibbs")
     ess, names = post.ess, labels(post)
     row, column = divmod(int(ess.argmin()), post.dim) if entry is None else column_pair(post, entry, "entry")

@@ -65,6 +65,8 @@ def ellipse(
 
     # The rays are spread evenly around a typical ellipse, so that a thin one is as smooth as a round one.
     units = np.sqrt(np.median(blocks[:, [0, 1], [0, 1]], axis=0))
+    if not units.all():
+        raise ValueError(f"column {post.names[pair[units.argmin()]]!r} is constant, so there is no ellipse")
     blocks = blocks / units / units[:, None]
     rays = _unit_ellipse(np.median(blocks, axis=0))
     low, high, median = (

@@ -1,7 +1,7 @@
 """One posterior less another, which is independent of it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,8 @@ from .._runtime.seeds import generator
 from .._samplers.draws import Draws
 from . import estimates
 from .base import Posterior, quantity_and_draws, tail_probabilities
-from .quantities import AnyOf
-from .streamed import StreamedPosterior
+from .quantities import AnyOf, Quantity
+from .streamed import StreamedPosterior, running_tails
 from .summary import Summary
 
 _PAIRING_SEED = 0x5EED  # so that a difference gives the same answers every time
@@ -23,6 +23,7 @@ class Difference:
 
     def __init__(self, a: Posterior, b: Posterior) -> None:
         self._a, self._b = a, b
+        self._are_wide = isinstance(a, StreamedPosterior), isinstance(b, StreamedPosterior)
 
     def mean(self, of: AnyOf = "covariance") -> Any:
         """The posterior mean of the difference in each entry."""
@@ -46,12 +47,12 @@ class Difference:
         of : str, function, or a sequence of them
             The quantities to show.
         """
-        if isinstance(self._a, StreamedPosterior) or isinstance(self._b, StreamedPosterior):
+        quantities: Any = of if isinstance(of, list | tuple) else [of]
+        if any(self._are_wide) and not all(callable(each) or each == "sd" for each in quantities):
             raise ValueError(
                 "a difference of wide tables has too many entries to list; use mean and interval"
             )
         first, second = self._a.summary(level, of), self._b.summary(level, of)
-        quantities: Any = of if isinstance(of, list | tuple) else [of]
         sections = []
         for quantity, a, b in zip(quantities, first.sections, second.sections, strict=True):
             mean, std = (a.values - b.values)[..., 0], np.hypot(a.values, b.values)[..., 1]
@@ -88,6 +89,8 @@ class Difference:
         if quantity.shape != other.shape:
             raise ValueError(f"func must always return one shape, not {quantity.shape} and {other.shape}")
         count, d = max(first.count, second.count), self._a.dim
+        if all(self._are_wide) and not callable(of):
+            return _streamed_ends(quantity, d, first, second, probabilities[0]), quantity.assemble
         picks = [rng.permutation(_evenly(draws, count)) for draws in (first, second)]
         units = [np.ones((*each.batch_shape, d)) for each in (self._a, self._b)]
         ends = []
@@ -118,6 +121,19 @@ def difference(a: Posterior, b: Posterior) -> Difference:
     if a.batch_shape and b.batch_shape and a.batch_shape != b.batch_shape:
         raise ValueError(f"a is a batch of {a.batch_shape[0]} data sets, but b is one of {b.batch_shape[0]}")
     return Difference(a, b)
+
+
+def _streamed_ends(quantity: Quantity, d: int, first: Draws, second: Draws, probability: float) -> np.ndarray:
+    """Each draw is made once, and meets one from the other end of the other's run."""
+    count, indices = min(first.count, second.count), quantity.distinct(d)
+
+    def differences(part: slice) -> Iterator[np.ndarray]:
+        entries = tuple(each[part] for each in indices)
+        for picks in np.arange(count).reshape(-1, 2):  # a wide posterior makes them in pairs
+            a, b = first.take(picks), second.take(count - 1 - picks)
+            yield from (quantity.of_covariance(a) - quantity.of_covariance(b))[:, *entries]
+
+    return running_tails(differences, len(indices[0]), count, probability)
 
 
 def _has_names(posterior: Posterior) -> bool:

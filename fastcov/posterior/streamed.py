@@ -47,7 +47,7 @@ class StreamedPosterior(SampledPosterior):
 
     def _quantiles(self, quantity: Quantity, probabilities: np.ndarray) -> np.ndarray:
         count, indices = self._draws_for(probabilities).count, quantity.distinct(self.dim)
-        ends = _running_tails(
+        ends = running_tails(
             lambda part: self._entries(quantity, tuple(each[part] for each in indices)),
             len(indices[0]),
             count,
@@ -108,7 +108,7 @@ def _running_moments(values: Iterator[np.ndarray]) -> np.ndarray:
     return np.array([first + sums / count, np.sqrt((squares / count - np.square(sums / count)).clip(0))])
 
 
-def _running_tails(
+def running_tails(
     values_of: Callable[[slice], Iterable[np.ndarray]], entries: int, count: int, probability: float
 ) -> np.ndarray:
     """The quantiles at p and 1 - p, as `np.quantile` gives them, keeping only the draws at either end."""

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from helpers import assert_within_error, random_rows
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import fastcov as fc
@@ -55,6 +56,20 @@ def test_a_redundant_column_fills_the_gaps_of_the_others(groups):
     assert "not used" not in str(post.summary())
     gappy[order[55:58], :2] = gappy[order[58:61], 1::2] = gappy[order[61:64], ::3] = np.nan
     assert "In 3 rows" in str(fc.fit(gappy, groups=groups, rng=0).summary())
+
+
+def test_a_sum_that_skipped_the_gaps_is_refused_unless_zero_is_a_value():
+    parts = np.where(np.eye(40, 3), np.nan, X)
+    with pytest.raises(ValueError, match="counted the missing cells of column 0 as zeros"):
+        fc.fit(np.column_stack([parts, np.nansum(parts, 1)]))
+    parts[-1] = 0
+    assert len(fc.fit(np.column_stack([parts, np.nansum(parts, 1)]), rng=0).kept) == 3
+
+
+def test_a_relation_among_more_columns_than_rows_gets_an_answer():
+    rows = np.column_stack([np.random.default_rng(0).normal(size=(15, 20)), np.eye(3)[np.arange(15) % 3]])
+    post, total = fc.fit(rows, rng=0), np.arange(23) >= 20
+    assert total @ post.mean() @ total < 0.1 * post.mean()[-1, -1]
 
 
 def test_a_column_that_marks_the_gaps_is_not_taken_for_a_constant():
@@ -117,3 +132,5 @@ def test_discriminant_analysis_with_a_column_that_one_class_never_varies():
     assert_allclose(
         (estimator.fit(rows[:20]).precision_ @ estimator.covariance_), np.diag([1, 1, 1, 0]), atol=1e-9
     )
+    density = stats.multivariate_normal(estimator.location_[:3], estimator.covariance_[:3, :3])
+    assert estimator.score(rows[:20]) == pytest.approx(density.logpdf(X[:20]).mean())

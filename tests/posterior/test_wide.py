@@ -56,6 +56,15 @@ def test_streamed_summaries_are_those_of_the_draws(wide, of, monkeypatch):
     )
 
 
+def test_a_difference_from_itself_is_that_of_independent_draws(wide):
+    values = derived(wide.draws.reshape(-1, D, D), "correlation")
+    pairs = np.random.default_rng(0).integers(len(values), size=(2, 20_000))
+    width = np.ptp(np.quantile(values[pairs[0]] - values[pairs[1]], [0.05, 0.95], 0), axis=0)
+    low, high = fc.difference(wide, wide).interval(0.9, "correlation")
+    assert (high - low).sum() == pytest.approx(width.sum(), rel=0.05)
+    assert fc.difference(wide, wide).summary(of=["sd", np.trace]).sections[1].values[0, 0] == 0
+
+
 def test_the_summary_starts_with_the_strongest_pair(wide):
     assert wide.summary().to_pandas().loc["correlation"].index[0] == ("x4", "x7")
 

@@ -28,7 +28,8 @@ class Numbers(NamedTuple):
     typical_excess: Any  # of the df over d + 1, whose prior is 1 / (excess + typical)^2 up to the largest
     largest_excess: Any
     size_spread: Any  # of the normal prior on each log size
-    floor: Any  # these four are for `log_prior_of_variance`
+    wall: Any  # these five are for `log_prior_of_variance`
+    floor: Any
     low_power: Any
     ceiling: Any
     high_power: Any
@@ -66,9 +67,8 @@ class Graph(NamedTuple):
 @inline
 def numbers_of(row: Grid) -> Numbers:
     sizes = int(row[1]), int(row[2]), int(row[3])
-    return Numbers(
-        row[0], *sizes, row[4], row[5], row[6], row[7], row[8], row[9], row[10], row[11], row[12], row[13]
-    )
+    of_variance = row[7], row[8], row[9], row[10], row[11]
+    return Numbers(row[0], *sizes, row[4], row[5], row[6], *of_variance, row[12], row[13], row[14])
 
 
 @inline
@@ -165,10 +165,10 @@ def draw_noise_rows(state: State, table: ChiTable, chis: Grid, count: float, row
 
 @subroutine
 def log_prior_of_variance(numbers: Numbers, variance: Real) -> Real:
-    """Of its logarithm: flat between the floor and the ceiling, and falling as a power beyond."""
+    """Of its logarithm: flat from the floor to the ceiling, a power beyond, and cut off at the wall."""
     as_written()
     below, above = 1.0 + numbers.floor / variance, 1.0 + variance * (1 / numbers.ceiling)
-    return -numbers.low_power * log(below) - numbers.high_power * log(above)
+    return -numbers.wall / variance - numbers.low_power * log(below) - numbers.high_power * log(above)
 
 
 @inline
