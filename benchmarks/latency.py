@@ -1,8 +1,10 @@
-"""Times that are not throughput: the first call, a default fit, and the wait after Ctrl-C."""
+"""Times that are not throughput: the first call, default fits, and the wait after Ctrl-C."""
 
 import _thread
 import functools
+import multiprocessing
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -13,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 from results import table
+from scipy import stats
 
 import fastcov as fc
 
@@ -69,6 +72,28 @@ def default_fits():
     return table(("fit(X)", "d", "n = 0.7 d", "n = 2 d", "n = 10 d"), rows)
 
 
+def wide_fit(d):
+    """250 rows of three factors, beside 1,000 of SciPy's draws, which are timed on 100."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(250, d)) + rng.normal(size=(250, 3)) @ rng.normal(0, 0.6, (3, d))
+    fc.fit(X[:9, :101], rng=0).interval(of="correlation")  # to compile
+    posts, peer = [], stats.invwishart(d + 250, np.cov(X.T) + np.eye(d))
+    of_fit = seconds(lambda: posts.append(fc.fit(X, rng=0)))
+    of_answers = seconds(lambda: (posts[0].mean(), posts[0].interval(of="correlation")))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+    of_peer = 10 * sum(seconds(peer.rvs, 10, rng) for _ in range(10))
+    ratio = (of_fit + of_answers) / of_peer
+    return d, f"{of_fit:.0f} s", f"{of_answers:.0f} s", f"{ratio:.1f}×", f"{peak:.1f} GB"
+
+
+def wide_fits():
+    """Each in a new process, whose peak memory is its own."""
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        rows = pool.map(wide_fit, (500, 1000), 1)
+    header = "d, with n = 250", "fit", "All correlation intervals", "Over 1,000 of SciPy's draws", "Memory"
+    return table(header, rows)
+
+
 def wait_after_interrupt(call):
     sent = []
     threading.Timer(0.5, lambda: (sent.append(time.perf_counter()), _thread.interrupt_main())).start()
@@ -98,4 +123,4 @@ def interrupts():
 
 
 if __name__ == "__main__":
-    print(first_calls(), default_fits(), interrupts(), sep="\n\n")
+    print(first_calls(), default_fits(), wide_fits(), interrupts(), sep="\n\n")

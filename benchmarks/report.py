@@ -27,6 +27,7 @@ from results import (
     NUMBA,
     ONE_THREAD,
     PRANGE,
+    README_ERROR_ROWS,
     README_ROWS,
     THREADS,
     THREADS_NOTE,
@@ -70,6 +71,8 @@ def hardware(run):
 
 
 def avx2_table(native, narrow):
+    if not narrow:
+        return "The processor above has no AVX-512 to switch off."
     rows = (
         (
             name,
@@ -99,7 +102,7 @@ def monte_carlo_table(run, results):
     return f"{table(('Work', 'fastcov', 'Peer', 'Target'), rows)}\n\n{hardware(run)}"
 
 
-def readme_table(results):
+def readme_table(run, results):
     def row(name):
         result = results[name]
         ours = map(duration, (result.seconds, result.times[ONE_THREAD]))
@@ -109,7 +112,13 @@ def readme_table(results):
     ours = f"fastcov, {THREADS} threads", "fastcov, 1 thread"
     library = f"Best of NumPy and SciPy, 1 thread (BLAS {THREADS})"
     header = "Work", *ours, library, "`@njit` loop, 1 thread", f"`prange` loop, {THREADS} threads"
-    return table(header, map(row, README_ROWS))
+    to_an_error = (
+        (label, duration(results[name].seconds), times(results[name].ratio))
+        for name, label in README_ERROR_ROWS.items()
+    )
+    work = "Posterior mean under LKJ, to a relative error of 1e-5"
+    error_header = work, f"On Sobol points, {THREADS} threads", "On our independent draws"
+    return f"{table(header, map(row, README_ROWS))}\n\n{table(error_header, to_an_error)}\n\n{hardware(run)}"
 
 
 def draw_chart(native, narrow, path):
@@ -118,7 +127,8 @@ def draw_chart(native, narrow, path):
         for results, style, label in (native, "o-", "this processor"), (narrow, "s--", "AVX2 only"):
             # Later rows are the longer runs of the same d.
             points = {r.info["d"]: r.ratio for r in results.values() if r.info["work"] == work}
-            axes.loglog(points.keys(), points.values(), style, label=label, markersize=4)
+            if points:
+                axes.loglog(points.keys(), points.values(), style, label=label, markersize=4)
         axes.axhline(1, color="grey", linewidth=1)
         axes.set(title=work[0].upper() + work[1:].replace("ogpdf", "og density"), xlabel="Columns, d")
         axes.set_xticks(ticks := [d for d in (2, 5, 10, 30, 100, 500) if d < axes.get_xlim()[1]], ticks)
@@ -128,7 +138,8 @@ def draw_chart(native, narrow, path):
     figure.axes[0].set_yticks([1, 2, 5, 10, 20, 50])
     figure.supxlabel(f"fastcov on {THREADS} threads; NumPy and SciPy on 1 (BLAS {THREADS})", size="small")
     figure.axes[0].set_ylabel("Times faster than the fastest library")
-    figure.axes[0].legend(frameon=False)
+    if narrow:
+        figure.axes[0].legend(frameon=False)
     figure.savefig(path, dpi=100)
 
 
@@ -150,22 +161,23 @@ def main():
         fill(page, monte_carlo=monte_carlo_table(run, results_of(run["benchmarks"])))
         return
     if arguments.readme:
-        records = (record for _ in range(3) for record in run_suite("-m", "readme")["benchmarks"])
-        fill(ROOT / "README.md", speed=readme_table(results_of(records)))
+        runs = [run_suite("-m", "readme") for _ in range(3)]
+        records = (record for run in runs for record in run["benchmarks"])
+        fill(ROOT / "README.md", speed=readme_table(runs[0], results_of(records)))
         return
     if not importlib.util.find_spec("numpyro"):
         sys.exit("error: the report needs NumPyro: python -m pip install numpyro")
     # A shared machine has slow spells that outlast a case, so each gets a second pass, minutes later.
     run, again = run_suite(), run_suite("-k", "not numpyro")
     native, narrow = results_of(run["benchmarks"] + again["benchmarks"]), {}
-    if platform.machine() in ("x86_64", "AMD64"):
+    if binding.get_host_cpu_features().get("avx512f"):
         narrow = results_of(r for _ in range(2) for r in run_suite("-m", "headline", **AVX2)["benchmarks"])
     others = (result for name, result in native.items() if not name.startswith(MONTE_CARLO))
     fill(full, hardware=hardware(run), speed=speed_table(others), avx2=avx2_table(native, narrow))
     fill(
         page, hardware=hardware(run), memory=memory_table(native), monte_carlo=monte_carlo_table(run, native)
     )
-    fill(ROOT / "README.md", speed=readme_table(native))
+    fill(ROOT / "README.md", speed=readme_table(run, native))
     draw_chart(native, narrow, ROOT / "docs" / "images" / "speed.png")
     fill(page, nuts=printed_by("versus_nuts.py"))
     fill(page, latency=printed_by("latency.py"))

@@ -20,6 +20,12 @@ README_ROWS = {
     "weighted Monte Carlo, d=2, m=100,000,007": "Weighted Monte Carlo draw, 2 × 2, inverse-Wishart prior",
     "Gibbs sweeps, d=2, m=100,003": "Gibbs sweep, 2 × 2, Huang-Wand prior",
 }
+README_ERROR_ROWS = {
+    "time to rtol=1e-5, d=2, m=11": "2 columns, 11 rows",
+    "time to rtol=1e-5, d=2, m=1,009": "2 columns, 1,009 rows",
+    "time to rtol=1e-5, d=5, m=101": "5 columns, 101 rows",
+    "time to rtol=1e-5, d=10, m=1,009": "10 columns, 1,009 rows",
+}
 
 
 class Result(NamedTuple):

@@ -7,7 +7,17 @@ import limits
 import numba
 import pytest
 from cases import CASES
-from results import LIMIT, MONTE_CARLO, NUMBA, ONE_THREAD, OURS, PRANGE, README_ROWS, threads_of
+from results import (
+    LIMIT,
+    MONTE_CARLO,
+    NUMBA,
+    ONE_THREAD,
+    OURS,
+    PRANGE,
+    README_ERROR_ROWS,
+    README_ROWS,
+    threads_of,
+)
 from threadpoolctl import threadpool_limits
 
 
@@ -24,7 +34,8 @@ def peak_bytes(call):
 def parameters(case):
     for name in OURS, ONE_THREAD, *case.peers, *([LIMIT] if limits.is_known(case) else []):
         marks = [pytest.mark.headline] if case.target and name not in (ONE_THREAD, LIMIT, "numpyro") else []
-        marks += [pytest.mark.readme] if case.name in README_ROWS and name not in (LIMIT, "numpyro") else []
+        is_in_readme = case.name in README_ROWS | README_ERROR_ROWS and name not in (LIMIT, "numpyro")
+        marks += [pytest.mark.readme] if is_in_readme else []
         marks += [pytest.mark.monte_carlo] if case.work.startswith(MONTE_CARLO) and name != ONE_THREAD else []
         yield pytest.param(case, name, id=f"{case.name}: {name}", marks=marks)
 

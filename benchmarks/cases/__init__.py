@@ -38,6 +38,10 @@ CASES = [
     ),
     *cases("Gibbs sweeps", samplers.gibbs, BOTH, (50, 1001, 8)),
     *cases("fit", samplers.default_fit, ALONE, (3, 51), (10, 53), (31, 151)),
+    *cases(
+        "fit, heavy tails", samplers.heavy_tailed_fit, ("gaussian",),
+        (2, 101, 0.67), (10, 251, 0.67), (5, 1_000_003, 0.67),
+    ),
     *cases("fit, LKJ", samplers.lkj_fit, ALONE, (3, 51), (31, 151)),
     *cases("fit, custom prior", samplers.custom_fit, ALONE, (3, 51)),
     *cases("fit, missing cells", samplers.gappy_fit, ALONE, (5, 203)),

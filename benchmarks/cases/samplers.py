@@ -76,13 +76,14 @@ def gibbs(d, size):
     }
 
 
-def _fit_of(rows, prior=None):
+def _fit_of(rows, prior=None, likelihood=None, sds=None):
     """An item is one fit."""
 
     def check(post):
-        assert_within_error(post.mean("sd"), np.sqrt(random_scale(post.dim).diagonal()), post.std("sd"))
+        truth = np.sqrt(random_scale(post.dim).diagonal()) if sds is None else sds
+        assert_within_error(post.mean("sd"), truth, post.std("sd"))
 
-    return Run(lambda: fc.fit(rows, prior, rng=0), 1, check)
+    return Run(lambda: fc.fit(rows, prior, likelihood=likelihood, rng=0), 1, check)
 
 
 def _fit(prior, gaps, d, size):
@@ -98,6 +99,14 @@ def patterned_fit(d, size):
     gappy = complete.copy()
     gappy[::10, 0] = gappy[1::10, 1] = gappy[2::10, -2:] = np.nan
     return {"fastcov": _fit_of(gappy), "complete": _fit_of(complete)}
+
+
+def heavy_tailed_fit(d, size):
+    """Student's t rows, which give the robust likelihood all its work to do; beside the Gaussian one."""
+    rows = random_rows(size, d)
+    rows = (rows - rows.mean(0)) * np.sqrt(4 / np.random.default_rng(0).chisquare(6, (size, 1)))
+    sds = rows.std(0, ddof=1)
+    return {"fastcov": _fit_of(rows, sds=sds), "gaussian": _fit_of(rows, None, "gaussian", sds)}
 
 
 default_fit = functools.partial(_fit, None, 0)

@@ -98,9 +98,7 @@ def _clear_components(correlation: np.ndarray, n: np.ndarray, rank: int) -> tupl
 
 def _misfit(correlation: np.ndarray, loadings: np.ndarray, unique: np.ndarray) -> np.ndarray:
     """Minus twice the log likelihood of a row under that factor model, less a constant."""
-    precision, scaled = (
-        np.eye(loadings.shape[-2]) + loadings @ loadings.mT,
-        loadings / np.sqrt(unique)[..., None, :],
-    )
+    precision = np.eye(loadings.shape[-2]) + loadings @ loadings.mT
+    scaled = loadings / np.sqrt(unique)[..., None, :]
     explained = np.linalg.solve(precision, scaled @ correlation @ scaled.mT).trace(0, -2, -1)
     return (np.log(unique) + 1 / unique).sum(-1) + np.linalg.slogdet(precision)[1] - explained

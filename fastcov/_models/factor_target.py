@@ -50,10 +50,8 @@ class FactorTarget(NamedTuple):
         return targets
 
     def scale(self) -> np.ndarray:
-        d, links = (
-            len(self.variances),
-            list(zip(self.children.tolist(), self.parents.tolist(), self.weights.tolist(), strict=True)),
-        )
+        d = len(self.variances)
+        links = list(zip(self.children.tolist(), self.parents.tolist(), self.weights.tolist(), strict=True))
         matrix = (self.multiple * self.loadings) @ self.loadings.T
         matrix[range(d), range(d)] += self.multiple * self.variances
         for _ in range(2):

@@ -15,6 +15,7 @@ from .._integration.sobol import Points
 from .._kernels.base.blocks import prange_driver
 from .._kernels.base.pool import pool_driver
 from .._kernels.linalg.unrolled import LARGEST_UNROLLED
+from .._methods.wide import MOST_STORED_COLUMNS
 from .._runtime.pool import LONG_SPIN, SHORT_SPIN
 from .._runtime.workers import with_workers
 from .output import say
@@ -47,12 +48,11 @@ def calls() -> Iterator[tuple[str, Callable[..., Any]]]:
             f"importance, d = {d}",
             functools.partial(fc.importance, rows, prior, draws=size, proposal=proposal, rng=0),
         )
-        if d not in _DIMENSIONS:  # only those above have a kernel for each small d
-            continue
-        yield f"closed forms, d = {d}", functools.partial(_closed_forms, rows, prior)
         for chains in 4, 16:  # a few chains have a kernel of their own
             run = functools.partial(fc.gibbs, rows, chains=chains, draws=min(2000, size // 8), rng=0)
             yield f"gibbs, d = {d}, {chains} chains", functools.partial(_summarised, run)
+        if d in _DIMENSIONS:  # these have no kernel for each small d
+            yield f"closed forms, d = {d}", functools.partial(_closed_forms, rows, prior)
 
     yield (
         "the scatter of a wide table",
@@ -74,6 +74,8 @@ def calls() -> Iterator[tuple[str, Callable[..., Any]]]:
             yield f"fit, {type(each).__name__}, {kind}", functools.partial(_summarised, run)
         run = functools.partial(fc.fit, rows, each, likelihood="student", rng=0)
         yield f"fit, {type(each).__name__}, Student's t", functools.partial(_summarised, run)
+    wide = rng.standard_normal((3, MOST_STORED_COLUMNS + 1))
+    yield "fit, a wide table", functools.partial(fc.fit, wide, rng=0)
     yield "log_predictive", lambda workers: fc.fit(rows, rng=0, workers=workers).log_predictive(rows)
 
 

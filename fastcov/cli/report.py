@@ -13,6 +13,7 @@ from .._data.incomplete import Incomplete
 from .._likelihoods.gaussian import Statistics
 from ..posterior import Edges, Posterior, SingularPosterior, WidePosterior
 from ..posterior.quantities import QUANTITIES, Of
+from ..posterior.streamed import ABRIDGED
 from ..posterior.summary import Section, Summary
 
 _SMALLEST_EIGENVALUE = 1e-12  # of a correlation matrix that can be inverted
@@ -48,7 +49,7 @@ def summary_in_full(posterior: Posterior, level: float, of: Sequence[Of]) -> Sum
             values[:, [0, 2, 3]] = np.transpose([matrix[entries] for matrix in matrices])
         sections.append(Section(name, entries, values))
     summary = posterior.summary(level, [])
-    notes = [note for note in summary.notes if "strongest pairs are listed" not in note]
+    notes = [note for note in summary.notes if note != ABRIDGED]
     return dataclasses.replace(summary, sections=sections, notes=notes)
 
 

@@ -13,6 +13,7 @@ from .sampled import SampledPosterior
 from .summary import Section
 
 _PAIRS_SHOWN = 200
+ABRIDGED = f"Only the {_PAIRS_SHOWN} strongest pairs are listed; mean and interval give them all."
 _FLOATS_IN_TAILS = 2**26
 _DRAWS_BETWEEN_SORTS = 72
 _FLOATS_IN_SORT = 2**15
@@ -92,8 +93,7 @@ class StreamedPosterior(SampledPosterior):
         return Section(quantity.name, entries, table)
 
     def _notes(self) -> list[str]:
-        shown = f"Only the {_PAIRS_SHOWN} strongest pairs are listed; mean and interval give them all."
-        return [*super()._notes(), shown]
+        return [*super()._notes(), ABRIDGED]
 
 
 def _running_moments(values: Iterator[np.ndarray]) -> np.ndarray:

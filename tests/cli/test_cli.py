@@ -260,6 +260,17 @@ def test_compiling_ahead_runs_kernels_both_serially_and_on_threads(run, monkeypa
     assert {(name, kind) for name in ("_fill_blocks", "_weigh_blocks") for kind in kinds} <= used
 
 
+def test_json_has_every_entry_of_a_wide_or_singular_table(run, monkeypatch):
+    monkeypatch.setattr("fastcov._methods.fit.MOST_STORED_COLUMNS", 2)
+    monkeypatch.setattr("fastcov.posterior.streamed._PAIRS_SHOWN", 1)
+    report = parsed(run("fit data.csv --json --seed 1"))
+    assert report["correlation"]["high"] == fc.fit(SCATTER, rng=1).interval(of="correlation")[1].tolist()
+    with_constant = "a,b,c,k\n" + "".join(f"{a},{b},{c},7\n" for a, b, c in VALUES)
+    report = parsed(run("fit data.csv --json --seed 1", with_constant))
+    assert report["covariance"]["mean"][3] == [0, 0, 0, 0]
+    assert report["partial_correlation"]["mean"][0][1] is None
+
+
 def penguin_like(n):
     """Larger kinds have smaller b, but within a kind a and b rise together."""
     rng = np.random.default_rng(0)

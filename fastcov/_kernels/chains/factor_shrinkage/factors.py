@@ -67,10 +67,8 @@ def draw_variances(
     for j in range(d):
         total, pull = zero_lanes(LANES) + n * NUGGET, zero_lanes(LANES)
         for i in range(width):
-            total, pull = (
-                fma(residuals[j, i], residuals[j, i], total),
-                fma(residuals[j, i], residuals[d, i], pull),
-            )
+            total = fma(residuals[j, i], residuals[j, i], total)
+            pull = fma(residuals[j, i], residuals[d, i], pull)
         state, uniform = next_uniform(state)
         odds = exp(-2.0 * common * pull / sqrt(position.variances[j]))
         position.signs[j] = where(uniform * (1.0 + odds) < 1.0, 1.0, -1.0)
@@ -119,11 +117,8 @@ def draw_loadings(
 ) -> State:
     """All together, given the ridge coefficients over their spreads, and a root of their variance."""
     as_written()
-    loadings, pulls, (spreads, means, normals) = (
-        position.loadings,
-        factors.pulls,
-        _three_rows(factors.columns),
-    )
+    loadings, pulls = position.loadings, factors.pulls
+    spreads, means, normals = _three_rows(factors.columns)
     rank, d = loadings.rows, loadings.columns
     state = fill_normal(state, loadings)
     for a in range(rank):
@@ -148,12 +143,8 @@ def draw_sizes(
 ) -> State:
     """Each factor's sizes with its own loadings integrated out, and then those again."""
     as_written()
-    loadings, log_sizes, signs, estimates = (
-        position.loadings,
-        position.log_sizes,
-        position.signs,
-        factors.columns,
-    )
+    loadings, log_sizes, signs = position.loadings, position.log_sizes, position.signs
+    estimates = factors.columns
     rank, d = loadings.rows, loadings.columns
     for a in range(rank):
         noise, total, signed = 1.0 / squares[a, a], zero_lanes(LANES), zero_lanes(LANES)
@@ -175,18 +166,15 @@ def draw_sizes(
             new_common, new_variance = (
                 (moved, variance) if size == rank else (common, fma(moved, moved, noise))
             )
-            gain = (total + common * (d * common - 2.0 * signed)) / variance - d * log(
-                new_variance / variance
-            )
+            gain = (total + common * (d * common - 2.0 * signed)) / variance
+            gain -= d * log(new_variance / variance)
             gain -= (total + new_common * (d * new_common - 2.0 * signed)) / new_variance
             state, is_taken = _accepts(
                 state, 0.5 * gain + size_gain(numbers, centres[size], log_sizes[size], step)
             )
             log_sizes[size] += is_taken * step
-            common, variance = (
-                where(is_taken > 0.0, new_common, common),
-                where(is_taken > 0.0, new_variance, variance),
-            )
+            common = where(is_taken > 0.0, new_common, common)
+            variance = where(is_taken > 0.0, new_variance, variance)
         share = exp(2.0 * log_sizes[a]) / variance
         state, spread = fill_normal(state, part(loadings, a * d, 1, d)), sqrt(share * noise)
         for j in range(d):

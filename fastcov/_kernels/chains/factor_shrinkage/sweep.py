@@ -29,10 +29,8 @@ class Sweeper(NamedTuple):
 
 @glue
 def new_sweeper(arena: Arena, given: Parameters, item: int, vector: Grid, d: int) -> Sweeper:
-    numbers, centres = (
-        numbers_of(row_of(grid_of(given.numbers), item)),
-        row_of(grid_of(given.size_centres), item),
-    )
+    numbers = numbers_of(row_of(grid_of(given.numbers), item))
+    centres = row_of(grid_of(given.size_centres), item)
     rank, most = centres.size - 1, numbers.most_parents
     return Sweeper(
         numbers,
