@@ -76,14 +76,14 @@ def gibbs(d, size):
     }
 
 
-def _fit_of(rows, prior=None, likelihood=None, sds=None):
+def _fit_of(rows, prior=None, sds=None, **options):
     """An item is one fit."""
 
     def check(post):
         truth = np.sqrt(random_scale(post.dim).diagonal()) if sds is None else sds
         assert_within_error(post.mean("sd"), truth, post.std("sd"))
 
-    return Run(lambda: fc.fit(rows, prior, likelihood=likelihood, rng=0), 1, check)
+    return Run(lambda: fc.fit(rows, prior, rng=0, **options), 1, check)
 
 
 def _fit(prior, gaps, d, size):
@@ -106,7 +106,7 @@ def heavy_tailed_fit(d, size):
     rows = random_rows(size, d)
     rows = (rows - rows.mean(0)) * np.sqrt(4 / np.random.default_rng(0).chisquare(6, (size, 1)))
     sds = rows.std(0, ddof=1)
-    return {"fastcov": _fit_of(rows, sds=sds), "gaussian": _fit_of(rows, None, "gaussian", sds)}
+    return {"fastcov": _fit_of(rows, sds=sds), "gaussian": _fit_of(rows, sds=sds, likelihood="gaussian")}
 
 
 default_fit = functools.partial(_fit, None, 0)

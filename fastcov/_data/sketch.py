@@ -50,7 +50,8 @@ class Sketch(NamedTuple):
 
     def thinned(self, size: int) -> "Sketch":
         """One data set in so many rows, of which a third are its most extreme. Others may come twice."""
-        counts, rows = self.counts.copy(), Standardised.of(self.rows, self.counts)
+        # Column by column, since NumPy is slow along a short last axis.
+        counts, rows = self.counts.copy(), Standardised.of(np.asfortranarray(self.rows), self.counts)
         squares = np.square(rows.values) + rows.seen
         # In a sparse column each counts more.
         squares /= (counts @ rows.seen).clip(1e-300) / counts.sum().clip(1e-300)
@@ -60,7 +61,7 @@ class Sketch(NamedTuple):
         picks, each = _stratified(counts, size - len(extreme))
         order = (picks := np.append(extreme, picks)).argsort(kind="stable")
         counts, picks = np.append(self.counts[extreme], each)[order], picks[order]
-        return self._replace(rows=self.rows[picks], counts=counts, places=self.places[picks])
+        return self._replace(rows=self.rows.take(picks, 0), counts=counts, places=self.places[picks])
 
 
 class Standardised(NamedTuple):
@@ -83,7 +84,7 @@ class Standardised(NamedTuple):
         seen = ~np.isnan(rows) if counts.all() else np.isfinite(rows) & (counts > 0)[:, None]
         totals = (counts @ seen).clip(np.finfo(float).tiny)
         level = rows[seen.argmax(0), range(rows.shape[1])] if centre is None else centre
-        values = np.subtract(rows, level, out=np.zeros(rows.shape), where=seen)
+        values = np.subtract(rows, level, out=np.zeros_like(rows, float), where=seen)
         if centre is None:
             np.subtract(values, counts @ values / totals, out=values, where=seen)
         if units is None:
@@ -182,7 +183,8 @@ def _sampled(
         own = (whole < n) * weights.take(whole, mode="clip")
     order = (places := np.append(whole.clip(None, n - 1), picks)).argsort(kind="stable")
     places = places[order]
-    return cells[places].astype(np.float64, copy=False), np.append(own, each)[order], places
+    rows = cells.take(places, 0) if cells.flags.c_contiguous else cells[places]  # `take` would copy it all
+    return rows.astype(np.float64, copy=False), np.append(own, each)[order], places
 
 
 def _stratified(counts: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:

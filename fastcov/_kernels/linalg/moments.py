@@ -9,7 +9,7 @@ from numba.extending import register_jitable
 from ..base.blocks import BlockKernel
 from ..base.compilation import as_written, inline, subroutine
 from ..base.memory import Arena, Grid, grid_of, new_arena, part, release, seen_as, zeros
-from ..base.simd import LANES, fma, lane_sum, sqrt, zero_lanes
+from ..base.simd import LANES, fma, lane_numbers, lane_sum, sqrt, to_real, where, zero_lanes
 from .triangular import add_gram, square
 
 _MOST_NARROW_COLUMNS = 12
@@ -80,9 +80,11 @@ def _by_columns(
         columns[j, vectors - 1], level = zero, origin[j]
         for row in range(rows.rows):
             floats[j, row] = rows[row, j] - level
-    columns[d, vectors - 1], count = zero, zero
-    for row in range(rows.rows):
-        floats[d, row] = weights[row] if weights.size else 1.0
+    count = zero
+    for v in range(vectors):
+        columns[d, v] = where(to_real(lane_numbers()) < float(rows.rows - LANES * v), 1.0, 0.0)
+    for row in range(weights.size):
+        floats[d, row] = weights[row]
     for v in range(vectors):
         count += columns[d, v]
     for j in range(d if centre and lane_sum(count) > 0 else 0):
@@ -90,10 +92,12 @@ def _by_columns(
         for v in range(vectors):
             total = fma(columns[j, v], columns[d, v], total)
         mean[j] = lane_sum(total) / lane_sum(count)
-    for v in range(vectors):
-        root = sqrt(columns[d, v]) if weights.size else columns[d, v]
-        for j in range(d):
-            columns[j, v] = (columns[j, v] - mean[j]) * root
+    for v in range(vectors if weights.size else 0):
+        columns[d, v] = sqrt(columns[d, v])
+    for j in range(d):
+        level = mean[j]
+        for v in range(vectors):
+            columns[j, v] = (columns[j, v] - level) * columns[d, v]
     for i in range(d):
         for j in range(i + 1):
             total = zero
