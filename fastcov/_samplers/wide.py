@@ -17,9 +17,11 @@ from .._runtime.progress import Progress
 from .._runtime.seeds import new_key
 from .._runtime.threads import run_blocks, thread_count
 from ..distributions import InverseWishart
+from ..distributions.base import unchecked
 from .chain_sample import ChainDraws, ChainSample, disagreement
 from .draws import Block, chunks
 
+_CHAINS = 2 * LANES  # a block for each of two threads
 _WARMUP, _KEPT = 48, 64  # sweeps of each chain
 _DRAWS_FOR_COMPONENT = 2
 _MOST_COLUMNS_FOR_LONG_RUN = 250
@@ -36,15 +38,16 @@ class Bags(NamedTuple):
     counts: np.ndarray
     changes: np.ndarray  # (component, m): in each row's count
     sizes: np.ndarray  # (component,): a factor on the whole matrix
+    rest: np.ndarray  # the scatter, less that of these rows
 
 
 def _run_chains(
-    mixture: Mixture, thin: int, rng: np.random.Generator, progress: bool | None
+    mixture: Mixture, length: int, thin: int, rng: np.random.Generator, progress: bool | None
 ) -> list[list[Component]]:
-    """Those of each chain."""
+    """So many of each chain."""
     chains, size = mixture.starts.shape
     positions, blocks = mixture.starts.reshape(-1, LANES, size).mT.copy(), range(chains // LANES)
-    total, cost = (_WARMUP + _KEPT) * thin, LANES * mixture.nanoseconds
+    total, cost = (_WARMUP + length) * thin, LANES * mixture.nanoseconds
     span = int(np.clip(1e9 * _SECONDS_IN_CALL / cost, 2, 32))
     kept: list[list[Component]] = []
     with Progress(total, progress) as bar:
@@ -135,18 +138,18 @@ class WideSample(ChainDraws):
             scale = component.scale()
             scale += self.scatter
         else:
-            rows, counts, changes, sizes = self.bags
+            rows, counts, changes, sizes, rest = self.bags
             scale = component.reweighed(rows, counts, changes[index]).scale()
-            scale += self.scatter
-            scale += (rows.T * changes[index]) @ rows
+            weighted = rows * np.sqrt((counts + changes[index]).clip(0))[:, None]
+            scale += rest
+            scale += weighted.T @ weighted  # which takes half the time of a general product
             scale *= sizes[index]
         return component.df + self._n, scale
 
     def _draws(self, index: int) -> np.ndarray:
         df, scale = self._conditional(index)
-        scale += scale.T.copy()
-        scale *= outer(self.units / np.sqrt(2))
-        return InverseWishart(df, scale).rvs(_DRAWS_FOR_COMPONENT, rng=[self._seed, index])
+        scale *= outer(self.units)  # only one triangle is read, so it need not be symmetric to the bit
+        return unchecked(InverseWishart, df, scale).rvs(_DRAWS_FOR_COMPONENT, rng=[self._seed, index])
 
 
 def mixed_sample(
@@ -154,9 +157,9 @@ def mixed_sample(
 ) -> WideSample:
     """Chains among graphs never agree closely, so only a wide gap between them is worth a longer run."""
     is_cheap = likelihood.dim <= _MOST_COLUMNS_FOR_LONG_RUN
-    mixture = prior.mixture(likelihood, LANES * (1 + is_cheap), rng)
+    mixture, length = prior.mixture(likelihood, _CHAINS, rng), _KEPT if is_cheap else _KEPT // 2
     for thin in (2, 8) if is_cheap else (1, 3):
-        sample = WideSample(mixture, _run_chains(mixture, thin, rng, progress), rng, progress)
+        sample = WideSample(mixture, _run_chains(mixture, length, thin, rng, progress), rng, progress)
         ess, _, rhat = (each.item() for each in sample.monitor.worst)
         if rhat <= _TOLERATED_RHAT:
             break

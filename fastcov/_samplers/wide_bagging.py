@@ -34,7 +34,7 @@ def bag(
         values = rows.values * (units / sample.units)
         if sketch.length > sketch.capacity:
             values = _within(values, counts, sample.scatter)
-        sample.bags = Bags(values, counts, changes, sizes)
+        sample.bags = Bags(values, counts, changes, sizes, sample.scatter - (values.T * counts) @ values)
         squares = np.square(rows.values)
         moved = np.log1p(changes @ squares / (counts @ squares)) + np.log(sizes)[:, None]
         widening = np.sqrt(1 + moved.var(0) / sample.spreads)
