@@ -77,10 +77,12 @@ def wide_fit(d):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(250, d)) + rng.normal(size=(250, 3)) @ rng.normal(0, 0.6, (3, d))
     fc.fit(X[:9, :101], rng=0).interval(of="correlation")  # to compile
-    posts, peer = [], stats.invwishart(d + 250, np.cov(X.T) + np.eye(d))
-    of_fit = seconds(lambda: posts.append(fc.fit(X, rng=0)))
-    of_answers = seconds(lambda: (posts[0].mean(), posts[0].interval(of="correlation")))
+    start = time.perf_counter()
+    post = fc.fit(X, rng=0)
+    of_fit = time.perf_counter() - start
+    of_answers = seconds(post.mean) + seconds(post.interval, of="correlation")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+    peer = stats.invwishart(d + 250, np.cov(X.T) + np.eye(d))
     of_peer = 10 * sum(seconds(peer.rvs, 10, rng) for _ in range(10))
     ratio = (of_fit + of_answers) / of_peer
     return d, f"{of_fit:.0f} s", f"{of_answers:.0f} s", f"{ratio:.1f}×", f"{peak:.1f} GB"

@@ -76,12 +76,11 @@ def gibbs(d, size):
     }
 
 
-def _fit_of(rows, prior=None, sds=None, **options):
+def _fit_of(rows, prior=None, **options):
     """An item is one fit."""
 
     def check(post):
-        truth = np.sqrt(random_scale(post.dim).diagonal()) if sds is None else sds
-        assert_within_error(post.mean("sd"), truth, post.std("sd"))
+        assert_within_error(post.mean("sd"), np.sqrt(random_scale(post.dim).diagonal()), post.std("sd"))
 
     return Run(lambda: fc.fit(rows, prior, rng=0, **options), 1, check)
 
@@ -105,8 +104,7 @@ def heavy_tailed_fit(d, size):
     """Student's t rows, which give the robust likelihood all its work to do; beside the Gaussian one."""
     rows = random_rows(size, d)
     rows = (rows - rows.mean(0)) * np.sqrt(4 / np.random.default_rng(0).chisquare(6, (size, 1)))
-    sds = rows.std(0, ddof=1)
-    return {"fastcov": _fit_of(rows, sds=sds), "gaussian": _fit_of(rows, sds=sds, likelihood="gaussian")}
+    return {"fastcov": _fit_of(rows), "gaussian": _fit_of(rows, likelihood="gaussian")}
 
 
 default_fit = functools.partial(_fit, None, 0)

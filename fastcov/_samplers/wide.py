@@ -10,7 +10,7 @@ import numpy as np
 
 from .._kernels.base.simd import LANES
 from .._likelihoods.gaussian import Likelihood
-from .._linalg import diagonal, outer, standardise
+from .._linalg import diagonal, gram, outer, standardise
 from .._models.base import Component, Mixture, MixturePrior
 from .._runtime.memory import allocate
 from .._runtime.progress import Progress
@@ -140,9 +140,8 @@ class WideSample(ChainDraws):
         else:
             rows, counts, changes, sizes, rest = self.bags
             scale = component.reweighed(rows, counts, changes[index]).scale()
-            weighted = rows * np.sqrt((counts + changes[index]).clip(0))[:, None]
             scale += rest
-            scale += weighted.T @ weighted  # which takes half the time of a general product
+            scale += gram(rows * np.sqrt((counts + changes[index]).clip(0))[:, None])
             scale *= sizes[index]
         return component.df + self._n, scale
 

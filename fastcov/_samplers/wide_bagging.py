@@ -32,7 +32,7 @@ def bag(
         changes = counts * (weights * (counts.sum() / (weights @ counts))[:, None] - 1)
         sizes = 1 + excess.unseen * (rng.chisquare(1, count) - 1)
         values = rows.values * (units / sample.units)
-        if sketch.length > sketch.capacity:
+        if not sketch.is_whole:
             values = _within(values, counts, sample.scatter)
         sample.bags = Bags(values, counts, changes, sizes, sample.scatter - (values.T * counts) @ values)
         squares = np.square(rows.values)
